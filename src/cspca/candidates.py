@@ -1,0 +1,81 @@
+"""From probabilities on the working grid to scored lesion candidates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from cspca.components import components, with_neighbours
+from cspca.geometry import Box, Region
+from cspca.quiet import import_quietly
+from cspca.working import SPACING, Tissue
+
+SMALLEST_ARGMAX_VOXELS = 15
+SMALLEST_PEAK_VOXELS = 11
+MOST_PEAKS = 5
+LOWEST_PEAK = 0.02
+OUTLINE_FACTOR = 2.5
+"""A peak's outline is where the probability falls to the peak over this."""
+GLAND_REACH_MM = 6.0
+"""Lesion probability farther than this from the gland is ignored."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """`disagreement` is the standard deviation of the score over the folds."""
+
+    region: Region
+    score: float
+    disagreement: float
+
+
+def argmax_candidates(probabilities: NDArray[np.float32]) -> list[Candidate]:
+    """The paper's rule on (members, classes, z, y, x): components where lesion wins, scored by their mean."""
+    lesion = probabilities[:, Tissue.LESION]
+    candidates = []
+    for region in components(Region.of(probabilities.mean(axis=0).argmax(axis=0) == Tissue.LESION)):
+        if region.voxels >= SMALLEST_ARGMAX_VOXELS:
+            scores = region.box.cut(lesion)[:, region.mask].mean(axis=1)
+            candidates.append(Candidate(region=region, score=float(scores.mean()), disagreement=float(scores.std())))
+    return candidates
+
+
+def peak_candidates(probabilities: NDArray[np.float32], gland: Region) -> list[Candidate]:
+    """The highest peaks of lesion probability near the gland, from (members, classes, z, y, x)."""
+    reach = np.ceil(GLAND_REACH_MM / np.array(SPACING[::-1]))
+    box = gland.box.grown(reach).clipped(probabilities.shape[2:])
+    near = ndimage.distance_transform_edt(~gland.within(box), sampling=SPACING[::-1]) <= GLAND_REACH_MM
+    by_member = box.cut(probabilities[:, Tissue.LESION])
+    # The median takes out hot voxels, which would otherwise set the score and outline of the lesion around them.
+    lesion = ndimage.median_filter(by_member.mean(axis=0), size=(1, 3, 3)) * near
+    candidates = []
+    for region in _peak_regions(lesion):
+        score = float(region.box.cut(lesion)[region.mask].max())
+        peaks = region.box.cut(by_member)[:, region.mask].max(axis=1)
+        moved = Region(region.box.shifted(box.start), region.mask)
+        candidates.append(Candidate(region=moved, score=score, disagreement=float(peaks.std())))
+    return candidates
+
+
+def _peak_regions(lesion: NDArray[np.float32]) -> list[Region]:
+    """Blobs from report_guided_annotation, less the shells that it peels off the flanks of higher ones."""
+    lesion = np.where(lesion >= LOWEST_PEAK / OUTLINE_FACTOR, lesion, 0)
+    tight = Box.around(lesion > 0)
+    if not all(tight.shape):
+        return []
+    _, found, numbered = import_quietly("report_guided_annotation").extract_lesion_candidates(
+        tight.cut(lesion),
+        threshold="dynamic-v2",
+        min_voxels_detection=SMALLEST_PEAK_VOXELS - 1,
+        num_lesions_to_extract=3 * MOST_PEAKS,
+        dynamic_threshold_factor=OUTLINE_FACTOR,
+    )
+    regions = [Region.of(numbered == number, tight.start) for number, score in found if score >= LOWEST_PEAK]
+    return [region for region in regions if region.voxels and _is_summit(region, lesion)][:MOST_PEAKS]
+
+
+def _is_summit(region: Region, lesion: NDArray[np.float32]) -> bool:
+    surroundings = with_neighbours(region)
+    highest = surroundings.box.cut(lesion)[surroundings.mask].max()
+    return bool(region.box.cut(lesion)[region.mask].max() >= highest)

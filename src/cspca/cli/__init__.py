@@ -1,0 +1,37 @@
+"""The `cspca` command. Each subcommand has a module that imports its work only when it runs."""
+
+import sys
+
+import typer
+
+from cspca.cli import train
+from cspca.errors import CspcaError
+
+TRAINING_MODULES = {"grand_challenge_metrics", "matplotlib", "monai", "picai_eval", "sklearn"}
+
+app = typer.Typer(
+    help="Detect clinically significant prostate cancer in biparametric MRI. Research software, not a medical device.",
+    epilog="Example: cspca predict exams/ -o results/",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(train.train)
+
+
+def main() -> None:
+    """Run a command. A refusal is one line on stderr and exit status 2."""
+    try:
+        app(prog_name="cspca")
+    except CspcaError as error:
+        _refuse(str(error))
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in TRAINING_MODULES:
+            raise
+        _refuse(f'This command needs {error.name}: in a cspca checkout, run pip install ".[train]"')
+
+
+def _refuse(reason: str) -> None:
+    typer.echo(f"error: {reason}", err=True)
+    sys.exit(2)

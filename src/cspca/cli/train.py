@@ -1,0 +1,34 @@
+"""`cspca train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cspca.hardware import Device
+
+
+def train(
+    dataset: Annotated[Path, Argument(help="A data set from `cspca prepare`.")],
+    output: Annotated[Path, Option("--output", "-o", help="The run folder. Name it again to resume.")],
+    recipe: Annotated[str, Option(help="default, paper-{2d,3d}-{supervised,partial-ce,it,cb}, or a TOML file.")] = (
+        "default"
+    ),
+    fold: Annotated[list[int] | None, Option(help="Train only this fold; repeatable.")] = None,
+    steps: Annotated[int | None, Option(min=1, help="Steps a fold, in place of the recipe's schedule.")] = None,
+    init: Annotated[str | None, Option(help="Fine-tune this model folder, or `starter`.")] = None,
+    name: Annotated[str | None, Option(help="What results call the model. Default: the run folder's name.")] = None,
+    device: Annotated[Device, Option(help="Where to compute.")] = Device.AUTO,
+    fit_only: Annotated[bool, Option(help="Only fit, which needs no SimpleITK. Run again without it to finish.")] = (
+        False
+    ),
+) -> None:
+    """Fit a model by cross-validation, and write OUTPUT/model and the out-of-fold predictions in OUTPUT/oof.
+
+    Example: cspca train dataset/ -o runs/first --recipe paper-2d-cb
+    """
+    from cspca_training.recipe import load_recipe
+    from cspca_training.training import train as run_training
+
+    settings = load_recipe(recipe, {} if steps is None else {"schedule.steps": steps})
+    run_training(dataset, output, settings, folds=fold, init=init, name=name, device=device, fit_only=fit_only)

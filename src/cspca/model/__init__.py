@@ -1,0 +1,1 @@
+"""Model folders, and running the networks in them."""

@@ -1,0 +1,42 @@
+"""A network as plain data: a list of layers, each reading the outputs of earlier ones.
+
+Training traces MONAI's DynUNet into this form. Inference then needs no MONAI, whose import costs more than the whole
+ensemble, and a stored model holds no code that a torch upgrade could break.
+"""
+
+from msgspec import Struct
+
+
+class _Layer(Struct, frozen=True, kw_only=True, tag_field="operation"):
+    inputs: tuple[int, ...]
+    """Positions in the list of values: 0 is the network's input, and n is the output of the nth layer."""
+
+
+class Convolution(_Layer, frozen=True, tag="convolution"):
+    name: str
+    stride: tuple[int, ...]
+    padding: tuple[int, ...]
+    transposed: bool = False
+
+
+class InstanceNorm(_Layer, frozen=True, tag="instance_norm"):
+    name: str
+    epsilon: float
+
+
+class BatchNorm(_Layer, frozen=True, tag="batch_norm"):
+    """It always follows a convolution."""
+
+    name: str
+    epsilon: float
+
+
+class LeakyRelu(_Layer, frozen=True, tag="leaky_relu"):
+    slope: float
+
+
+class Concatenation(_Layer, frozen=True, tag="concatenation"):
+    pass
+
+
+Layer = Convolution | InstanceNorm | BatchNorm | LeakyRelu | Concatenation

@@ -1,0 +1,106 @@
+"""`model.json`: all that inference needs to know about a model, and where the model came from."""
+
+import hashlib
+from collections.abc import Iterable
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from cspca.errors import ModelError
+from cspca.likelihood import Calibration
+from cspca.model.graph import Layer
+from cspca.storage import read_versioned
+from cspca.views import View
+
+FORMAT_VERSION = 1
+MANIFEST_NAME = "model.json"
+STARTER_MODEL = (Path(__file__).parents[1] / "weights").resolve()
+
+
+class Extraction(StrEnum):
+    """How probabilities become lesion candidates."""
+
+    ARGMAX = "argmax"
+    PEAKS = "peaks"
+
+
+class Member(Struct, frozen=True, kw_only=True):
+    """One fold's network. It trained on every patient of the model but those in `held_out`."""
+
+    fold: int
+    file: Annotated[str, Meta(pattern=r"^[\w-]+\.safetensors$")]
+    sha256: str
+    step: int
+    held_out: tuple[str, ...]
+
+
+class Provenance(Struct, frozen=True, kw_only=True):
+    """What a model learnt from. The counts and `patients` include those of a model that it was fine-tuned from."""
+
+    recipe: str
+    real_exams: int
+    real_positive_exams: int
+    simulated_exams: int
+    inserted_lesions: bool
+    patients: tuple[str, ...]
+    initial_model: str | None = None
+
+
+class ModelIdentity(Struct, frozen=True, kw_only=True):
+    """How a result names its model. `digest` changes whenever anything in the model does."""
+
+    name: str
+    digest: str
+    folds: tuple[int, ...]
+    real_exams: int
+    simulated_exams: int
+
+    def __str__(self) -> str:
+        simulated = f" and {self.simulated_exams} simulated ones" if self.simulated_exams else ""
+        return f"{self.name} ({self.digest}), trained on {self.real_exams} real exams{simulated}"
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    name: str
+    view: View
+    extraction: Extraction
+    calibration: Calibration
+    members: Annotated[tuple[Member, ...], Meta(min_length=1)]
+    provenance: Provenance
+    layers: tuple[Layer, ...]
+
+    def member(self, fold: int) -> Member:
+        members = {member.fold: member for member in self.members}
+        if fold not in members:
+            raise ModelError(f"The model {self.name} has no fold {fold}: choose one of {sorted(members)}.")
+        return members[fold]
+
+    def identity(self, folds: Iterable[int] | None = None) -> ModelIdentity:
+        return ModelIdentity(
+            name=self.name,
+            digest=hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:12],
+            folds=tuple(folds or (member.fold for member in self.members)),
+            real_exams=self.provenance.real_exams,
+            simulated_exams=self.provenance.simulated_exams,
+        )
+
+    def trained_on(self, patient: str, folds: Iterable[int]) -> bool:
+        """Whether any of these folds' networks has seen the patient."""
+        hashed, used = patient_hash(patient), set(folds)
+        return hashed in self.provenance.patients and any(
+            hashed not in member.held_out for member in self.members if member.fold in used
+        )
+
+
+def patient_hash(patient: str) -> str:
+    return hashlib.sha256(patient.encode()).hexdigest()[:16]
+
+
+def read_manifest(folder: Path) -> Manifest:
+    if not (folder / MANIFEST_NAME).is_file():
+        raise ModelError(f"{folder} has no {MANIFEST_NAME}: name a model folder, such as RUN/model from `cspca train`.")
+    return read_versioned(folder / MANIFEST_NAME, Manifest, newest=FORMAT_VERSION, error=ModelError)

@@ -1,0 +1,1 @@
+"""Files, DICOM and Grand Challenge folders to exams."""

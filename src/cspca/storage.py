@@ -1,0 +1,46 @@
+"""Files that appear whole or not at all, and versioned JSON."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from cspca.errors import CspcaError
+
+Record = TypeVar("Record")
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a hidden path with the same suffix beside `path`, and move it there if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial-{secrets.token_hex(4)}-{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object) -> None:
+    with whole_file(path) as partial:
+        partial.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+
+
+def read_versioned(path: Path, kind: type[Record], *, newest: int, error: type[CspcaError] = CspcaError) -> Record:
+    """Read a JSON file that has a `format_version`, refusing one from a later release."""
+    try:
+        content = path.read_bytes()
+        version = msgspec.json.decode(content, type=_Versioned).format_version
+        if version > newest:
+            raise error(f"{path} has format version {version}, but this cspca reads up to {newest}: upgrade cspca.")
+        return msgspec.json.decode(content, type=kind)
+    except (OSError, msgspec.DecodeError) as cause:
+        raise error(f"{path} cannot be read ({cause}): restore it, or make it again.") from cause

@@ -1,0 +1,1 @@
+"""Training, simulation and evaluation for cspca. It imports `cspca`, never the reverse."""
