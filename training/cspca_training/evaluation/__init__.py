@@ -1,0 +1,1 @@
+"""Scoring detections against the truth, as PI-CAI and the paper do."""

@@ -1,0 +1,86 @@
+"""Which candidates hit which lesions, in one case. All regions lie on one grid."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import Struct
+
+from cspca.components import components
+from cspca.geometry import Box, Region
+from cspca.quiet import import_quietly
+
+
+@dataclass(frozen=True)
+class Detection:
+    """One connected component of a detection map, and its value there."""
+
+    region: Region
+    score: float
+
+
+class Match(Struct, frozen=True):
+    """A hit, a miss (a lesion with a score of 0), or a false positive (no lesion)."""
+
+    lesion: bool
+    score: float
+    overlap: float = 0.0
+
+
+def match_lesions(detections: Sequence[Detection], lesions: Region) -> tuple[Match, ...]:
+    """picai_eval's one-to-one matching at an IoU of 0.1.
+
+    Its cost grows with lesions x candidates x voxels, so it sees only the box around the lesions and the candidates
+    that reach them. The others are false positives however the matching goes.
+    """
+    strays = _strays(detections, lesions)
+    if not lesions.voxels:
+        return strays
+    near = [detection for detection in detections if _overlap(detection.region, lesions)]
+    box = _box_around([lesions, *(detection.region for detection in near)])
+    scores = np.zeros(box.shape, dtype=np.float32)
+    for detection in near:
+        scores[detection.region.within(box)] = detection.score
+    found, *_ = import_quietly("picai_eval.eval").evaluate_case(y_det=scores, y_true=lesions.within(box))
+    return tuple(Match(bool(lesion), float(score), float(overlap)) for lesion, score, overlap in found) + strays
+
+
+def match_scribbles(detections: Sequence[Detection], scribbles: Region) -> tuple[Match, ...]:
+    """Each scribble gets the highest score among the candidates that share a voxel with it.
+
+    One candidate may take several, since the scribbles of one lesion need not be connected.
+    """
+    touched = (
+        Match(True, max((_stored(found.score) for found in detections if _overlap(found.region, part)), default=0.0))
+        for part in components(scribbles)
+    )
+    return (*touched, *_strays(detections, scribbles))
+
+
+def dice(found: Region, truth: Region) -> float | None:
+    """The Dice coefficient, or None if there is no truth to compare with."""
+    if not truth.voxels:
+        return None
+    from grand_challenge_metrics.stats import dice_from_confusion_matrix
+
+    both = _overlap(found, truth)
+    confusion = np.array([[both, truth.voxels - both], [found.voxels - both, 1]])
+    return float(dice_from_confusion_matrix(confusion)[0])
+
+
+def _strays(detections: Iterable[Detection], truth: Region) -> tuple[Match, ...]:
+    return tuple(Match(False, _stored(found.score)) for found in detections if not _overlap(found.region, truth))
+
+
+def _stored(score: float) -> float:
+    """A score as a detection map holds it, so that ties fall alike in memory and on disk."""
+    return float(np.float32(score))
+
+
+def _overlap(region: Region, other: Region) -> int:
+    return int(np.count_nonzero(region.mask & other.within(region.box)))
+
+
+def _box_around(regions: Sequence[Region]) -> Box:
+    boxes = [region.box for region in regions]
+    return Box.between(np.min([box.start for box in boxes], axis=0), np.max([box.stop for box in boxes], axis=0))

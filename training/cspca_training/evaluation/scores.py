@@ -1,0 +1,233 @@
+"""From scored cases to AUROC, AP and the FROC curve. A figure that the cases leave undefined is None."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from statistics import fmean
+
+import numpy as np
+from msgspec import Struct
+
+from cspca.geometry import Floats
+from cspca.quiet import import_quietly
+from cspca_training.dataset import Annotation
+from cspca_training.evaluation.matching import Match
+
+
+class Metric(StrEnum):
+    """The figures of `Scores`, by their names there and in `metrics.json`."""
+
+    AUROC = "auroc"
+    AP = "ap"
+    SCORE = "score"
+    SENSITIVITY_AT_1FP = "sensitivity_at_1fp"
+    MAX_SENSITIVITY = "max_sensitivity"
+    FP_PER_PATIENT = "fp_per_patient"
+    GLAND_DICE = "gland_dice"
+
+    @property
+    def label(self) -> str:
+        return _LABELS[self]
+
+
+_LABELS = {
+    Metric.AUROC: "AUROC",
+    Metric.AP: "AP",
+    Metric.SCORE: "PI-CAI score",
+    Metric.SENSITIVITY_AT_1FP: "Sensitivity at 1 FP",
+    Metric.MAX_SENSITIVITY: "Maximum sensitivity",
+    Metric.FP_PER_PATIENT: "FP per patient",
+    Metric.GLAND_DICE: "Gland Dice",
+}
+
+
+class CaseScore(Struct, frozen=True, kw_only=True):
+    """All that the figures need of one case. Where the annotation is scribbles, `matches` are touches."""
+
+    name: str
+    patient: str
+    annotation: Annotation
+    likelihood: float
+    matches: tuple[Match, ...]
+    gland_dice: float | None = None
+
+    @property
+    def positive(self) -> bool:
+        return self.annotation is not Annotation.NEGATIVE
+
+
+class Counts(Struct, frozen=True, kw_only=True):
+    """What the rates rest on. `lesion_level_cases` leaves out the cases that have only scribbles."""
+
+    cases: int
+    patients: int
+    positive_cases: int
+    lesion_level_cases: int
+    lesions: int
+    hits: int
+    hits_at_1fp: int
+    false_positives: int
+    gland_cases: int
+
+
+@dataclass(frozen=True)
+class Curve:
+    x: Floats
+    y: Floats
+
+
+@dataclass(frozen=True)
+class LesionScores:
+    """Lesion-level figures, from each case's matches."""
+
+    by_case: Sequence[Sequence[Match]]
+
+    @cached_property
+    def _matches(self) -> list[Match]:
+        return [match for matches in self.by_case for match in matches]
+
+    @cached_property
+    def _lesion_scores(self) -> Floats:
+        return np.sort([match.score for match in self._matches if match.lesion])
+
+    @cached_property
+    def _false_scores(self) -> Floats:
+        return np.sort([match.score for match in self._matches if not match.lesion])
+
+    @property
+    def lesions(self) -> int:
+        return len(self._lesion_scores)
+
+    @property
+    def false_positives(self) -> int:
+        return len(self._false_scores)
+
+    @property
+    def hits(self) -> int:
+        return int(np.count_nonzero(self._lesion_scores))
+
+    @property
+    def hits_at_1fp(self) -> int:
+        return int(self._counts.y[self._counts.x <= len(self.by_case)][-1])
+
+    @cached_property
+    def _counts(self) -> Curve:
+        """False positives (x) and hits (y) as the threshold falls.
+
+        picai_eval's own count overwrites its last point, which loses a hit whenever no lesion is missed.
+        """
+        thresholds = np.unique([np.inf, *(match.score for match in self._matches if match.score > 0)])[::-1]
+        false, hits = (
+            (len(scores) - np.searchsorted(scores, thresholds)).astype(float)
+            for scores in (self._false_scores, self._lesion_scores)
+        )
+        return Curve(false, hits)
+
+    @property
+    def froc(self) -> Curve | None:
+        """Sensitivity (y) against false positives a case (x)."""
+        return Curve(self._counts.x / len(self.by_case), self._counts.y / self.lesions) if self.lesions else None
+
+    @cached_property
+    def _precision_recall(self) -> dict[str, Floats]:
+        results = {0: [(int(match.lesion), match.score, match.overlap) for match in self._matches]}
+        return import_quietly("picai_eval").Metrics(results).calculate_precision_recall()
+
+    @property
+    def precision_recall(self) -> Curve | None:
+        """Precision (y) against rising recall (x)."""
+        if not self.lesions:
+            return None
+        return Curve(self._precision_recall["recall"][::-1], self._precision_recall["precision"][::-1])
+
+    @property
+    def ap(self) -> float | None:
+        return abs(float(self._precision_recall["AP"])) if self.lesions else None
+
+    def share(self, hits: int) -> float | None:
+        return hits / self.lesions if self.lesions else None
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The figures of a set of cases. A case may be in it more than once, as in a bootstrap sample.
+
+    AUROC uses every case. The lesion-level figures rest on IoU, so they leave out the cases that have only scribbles,
+    which `touches` scores instead.
+    """
+
+    cases: Sequence[CaseScore]
+
+    def __getitem__(self, metric: Metric) -> float | None:
+        return getattr(self, metric)
+
+    @cached_property
+    def overlaps(self) -> LesionScores:
+        return LesionScores([case.matches for case in self.cases if case.annotation is not Annotation.SCRIBBLES])
+
+    @cached_property
+    def touches(self) -> LesionScores:
+        return LesionScores([case.matches for case in self.cases if case.annotation is not Annotation.MASK])
+
+    @cached_property
+    def _roc(self) -> dict[str, Floats] | None:
+        targets = {number: int(case.positive) for number, case in enumerate(self.cases)}
+        if len(set(targets.values())) < 2:
+            return None
+        likelihoods = {number: case.likelihood for number, case in enumerate(self.cases)}
+        metrics = import_quietly("picai_eval").Metrics(dict.fromkeys(targets, ()), targets, likelihoods, sort=False)
+        return metrics.calculate_ROC()
+
+    @property
+    def roc(self) -> Curve | None:
+        """The true (y) against the false (x) positive rate of cases."""
+        return None if self._roc is None else Curve(self._roc["FPR"], self._roc["TPR"])
+
+    @property
+    def auroc(self) -> float | None:
+        return None if self._roc is None else float(self._roc["AUROC"])
+
+    @property
+    def ap(self) -> float | None:
+        return self.overlaps.ap
+
+    @property
+    def score(self) -> float | None:
+        """What PI-CAI ranks by."""
+        return None if self.auroc is None or self.ap is None else (self.auroc + self.ap) / 2
+
+    @property
+    def sensitivity_at_1fp(self) -> float | None:
+        return self.overlaps.share(self.overlaps.hits_at_1fp)
+
+    @property
+    def max_sensitivity(self) -> float | None:
+        return self.overlaps.share(self.overlaps.hits)
+
+    @property
+    def fp_per_patient(self) -> float | None:
+        """False positives an exam, which is what PI-CAI and the paper call a patient."""
+        return self.overlaps.false_positives / len(self.overlaps.by_case) if self.overlaps.by_case else None
+
+    @property
+    def _dices(self) -> list[float]:
+        return [case.gland_dice for case in self.cases if case.gland_dice is not None]
+
+    @property
+    def gland_dice(self) -> float | None:
+        return fmean(self._dices) if self._dices else None
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(
+            cases=len(self.cases),
+            patients=len({case.patient for case in self.cases}),
+            positive_cases=sum(case.positive for case in self.cases),
+            lesion_level_cases=len(self.overlaps.by_case),
+            lesions=self.overlaps.lesions,
+            hits=self.overlaps.hits,
+            hits_at_1fp=self.overlaps.hits_at_1fp,
+            false_positives=self.overlaps.false_positives,
+            gland_cases=len(self._dices),
+        )
