@@ -1,0 +1,52 @@
+"""What PI-CAI scores, a detection map and a likelihood, and when two of them are the same."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from cspca.components import TOUCHING
+from cspca.prediction import Prediction
+
+SCORE_TOLERANCE = 0.02
+LEAST_OVERLAP = 0.7
+"""The intersection over union of two outlines of one lesion."""
+NOTABLE_SCORE = 0.3
+"""Candidates under this, but for the top one, may come and go with rounding."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """`scores` is the detection map, as (z, y, x)."""
+
+    scores: NDArray[np.float32]
+    likelihood: float
+
+    @classmethod
+    def of(cls, prediction: Prediction) -> Self:
+        return cls(sitk.GetArrayFromImage(prediction.detection_map()), prediction.likelihood)
+
+    def differences(self, expected: "Outcome") -> list[str]:
+        """How this differs from another outcome on the same grid. It is empty if they are the same."""
+        found = [f"a lesion of score {score:.3f} is missing or changed" for score in _unmatched(expected, self)]
+        found += [f"a lesion of score {score:.3f} is unexpected" for score in _unmatched(self, expected)]
+        if abs(self.likelihood - expected.likelihood) > SCORE_TOLERANCE:
+            found.append(f"the likelihood is {self.likelihood:.3f}, not {expected.likelihood:.3f}")
+        return found
+
+
+def _unmatched(outcome: Outcome, other: Outcome) -> Iterator[float]:
+    """The scores of the notable lesions that have no twin in `other`."""
+    (lesions, _), (twins, _) = (ndimage.label(each.scores > 0, TOUCHING) for each in (outcome, other))
+    sizes, notable = np.bincount(twins.ravel()), min(NOTABLE_SCORE, outcome.scores.max())
+    for number, box in enumerate(ndimage.find_objects(lesions), start=1):
+        inside = lesions[box] == number
+        score = float(outcome.scores[box][inside].max())
+        alike = inside & (twins[box] > 0) & (np.abs(other.scores[box] - score) <= SCORE_TOLERANCE)
+        shared = np.bincount(twins[box][alike], minlength=sizes.size)
+        if score >= notable and (shared / (inside.sum() + sizes - shared)).max() < LEAST_OVERLAP:
+            yield score
