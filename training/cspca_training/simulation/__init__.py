@@ -1,0 +1,1 @@
+"""Simulated lesions, for insertion in training, and whole simulated exams."""
