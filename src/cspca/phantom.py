@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cspca.exam import Exam
-from cspca.geometry import Floats, Geometry, Mask
+from cspca.geometry import Floats, Geometry, Mask, Region
 from cspca.resampling import to_image
 
 Triple = tuple[float, float, float]
@@ -94,6 +94,11 @@ class Phantom:
     exam: Exam
     gland: Mask
     lesion: Mask
+
+    def overlap(self, region: Region) -> float:
+        """The intersection over union of a region on the T2's grid with the lesion."""
+        found = region.dense(self.lesion.shape)
+        return float((found & self.lesion).sum() / (found | self.lesion).sum())
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ import sys
 
 import typer
 
-from cspca.cli import train
+from cspca.cli import container, demo, train
 from cspca.errors import CspcaError
 
-TRAINING_MODULES = {"grand_challenge_metrics", "matplotlib", "monai", "picai_eval", "sklearn"}
+TRAINING_MODULES = {"cspca_training", "grand_challenge_metrics", "matplotlib", "monai", "picai_eval", "sklearn"}
 
 app = typer.Typer(
     help="Detect clinically significant prostate cancer in biparametric MRI. Research software, not a medical device.",
@@ -18,6 +18,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(train.train)
+app.command()(demo.demo)
+app.add_typer(container.app, name="container")
 
 
 def main() -> None:

@@ -17,7 +17,9 @@ from cspca.views import View
 
 FORMAT_VERSION = 1
 MANIFEST_NAME = "model.json"
-STARTER_MODEL = (Path(__file__).parents[1] / "weights").resolve()
+_PACKAGE = Path(__file__).resolve().parents[1]
+STARTER_MODEL = _PACKAGE / "weights" if (_PACKAGE / "weights").is_dir() else _PACKAGE.parents[1] / "weights"
+"""Inside the package in a wheel and in the image, and at the top of a checkout."""
 
 
 class Extraction(StrEnum):
