@@ -1,13 +1,41 @@
 """Three scans to one checked exam."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
 from os import PathLike
 
+import numpy as np
 import SimpleITK as sitk
 
 from cspca.clinical import Clinical
+from cspca.errors import InputError
 from cspca.exam import Exam
+from cspca.geometry import Geometry
+from cspca.readers.limits import EXTENTS_MM
+from cspca.readers.plausibility import ADC_UNITS, Sample, adc_factor, hbv_doubts, pair_doubts
+from cspca.readers.volumes import as_volume, read_volume
 
 ScanSource = str | PathLike[str] | sitk.Image
+
+
+class Scan(StrEnum):
+    T2W = "t2w"
+    ADC = "adc"
+    HBV = "hbv"
+
+    @property
+    def noun(self) -> str:
+        return {Scan.T2W: "axial T2", Scan.ADC: "ADC map", Scan.HBV: "high b-value scan"}[self]
+
+
+@dataclass(frozen=True)
+class Volume:
+    """A scan that has been read. `label` is what a refusal calls it, and `notes` say what was repaired."""
+
+    label: str
+    image: sitk.Image
+    notes: tuple[str, ...] = ()
 
 
 def read_exam(
@@ -18,7 +46,65 @@ def read_exam(
     clinical: Clinical | None = None,
     strict: bool = True,
 ) -> Exam:
-    def read(source: ScanSource) -> sitk.Image:
-        return source if isinstance(source, sitk.Image) else sitk.ReadImage(source)
+    """Read and check an exam's scans, given as paths or images.
 
-    return Exam(t2w=read(t2w), adc=read(adc), hbv=None if hbv is None else read(hbv), clinical=clinical or Clinical())
+    Args:
+        strict: Refuse scans that are not plausibly what they are given as. Otherwise only an unreadable T2 or ADC
+            is refused, the other reasons go into `Exam.doubts`, and a doubtful high b-value scan is left out.
+    """
+    required = _read(t2w, Scan.T2W), _read(adc, Scan.ADC)
+    try:
+        optional, doubts = None if hbv is None else _read(hbv, Scan.HBV), []
+    except InputError as error:
+        optional, doubts = None, [str(error)]
+    return assemble_exam(*required, optional, clinical=clinical or Clinical(), strict=strict, doubts=doubts)
+
+
+def assemble_exam(
+    t2w: Volume, adc: Volume, hbv: Volume | None, *, clinical: Clinical, strict: bool = True, doubts: Sequence[str] = ()
+) -> Exam:
+    """Check scans against each other and find the ADC's unit. Every exam, from any source, comes through here."""
+    grid = Geometry.of(t2w.image)
+    _check_extent(grid, t2w.label)
+    t2w_sample, adc_sample = (Sample.of(scan.image, label=scan.label, t2w=grid) for scan in (t2w, adc))
+    doubts = [*pair_doubts(t2w_sample, adc_sample), *doubts]
+    if hbv and (
+        found := [*hbv_doubts(Sample.of(hbv.image, label=hbv.label, t2w=grid), t2w=t2w_sample, adc=adc_sample)]
+    ):
+        hbv, doubts = None, doubts + found
+    if strict and doubts:
+        raise InputError(doubts[0])
+    factor = adc_factor(adc_sample) if adc_sample.level else 1.0
+    notes = [note for scan in (t2w, adc, hbv) if scan for note in scan.notes]
+    if factor != 1:
+        notes.append(f"The ADC map is in {ADC_UNITS[factor]}, and was multiplied by {factor:,.0f}.")
+    if not hbv:
+        notes.append("There is no high b-value scan.")
+    if clinical.density is None:
+        notes.append("There is no PSA density, nor a PSA with a prostate volume.")
+    return Exam(
+        t2w=t2w.image,
+        adc=adc.image,
+        hbv=hbv.image if hbv else None,
+        adc_factor=factor,
+        clinical=clinical,
+        notes=tuple(notes),
+        doubts=tuple(doubts),
+    )
+
+
+def _read(source: ScanSource, scan: Scan) -> Volume:
+    if isinstance(source, sitk.Image):
+        label = f"The image given as {scan}"
+        return Volume(label, as_volume(source, label=label))
+    return Volume(str(source), read_volume(source))
+
+
+def _check_extent(t2w: Geometry, label: str) -> None:
+    """The T2's extent sets the size of all later work, so no leniency applies to it."""
+    extent = np.multiply(t2w.size, t2w.spacing)
+    if extent.min() < EXTENTS_MM[0] or extent.max() > EXTENTS_MM[1]:
+        raise InputError(
+            f"{label} spans {' x '.join(f'{length:.4g}' for length in extent)} mm, outside the {EXTENTS_MM[0]} to "
+            f"{EXTENTS_MM[1]} mm of a prostate scan: give the whole T2, with its voxel size in millimetres."
+        )

@@ -1,8 +1,19 @@
 """One volume file to one three-dimensional scalar image, or a refusal."""
 
-from os import PathLike
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
+
+from cspca.errors import InputError
+from cspca.geometry import Floats, Geometry
+from cspca.readers.integrity import is_intact
+from cspca.readers.limits import MOST_VOXELS
+from cspca.resampling import to_image
 
 FORMATS = {
     ".mha": "MetaImageIO",
@@ -11,13 +22,112 @@ FORMATS = {
     ".nii.gz": "NiftiImageIO",
     ".nrrd": "NrrdImageIO",
 }
+LFS_POINTER = b"version https://git-lfs"
+MOST_SHEAR = 0.02
+"""The largest cosine between two axes. A direction matrix rounded to two decimals stays below it."""
+
+# ITK refuses a NIfTI whose directions were rounded, and warns on stderr of others. `is_sheared` is the judge here.
+os.environ.setdefault("ITK_NIFTI_SFORM_PERMISSIVE", "1")
+sitk.ProcessObject.SetGlobalWarningDisplay(False)
 
 
 def volume_stem(name: str) -> str | None:
     """A file name without its volume suffix, or None if it is not the name of a volume. Hidden files are not."""
-    suffix = next((suffix for suffix in FORMATS if name.lower().endswith(suffix)), None)
+    suffix = _suffix(name)
     return name[: -len(suffix)] if suffix and not name.startswith(".") else None
 
 
-def read_volume(path: str | PathLike[str]) -> sitk.Image:
-    return sitk.ReadImage(str(path))
+def read_geometry(path: str | os.PathLike[str]) -> Geometry:
+    """A volume's grid, from its header alone."""
+    return _spatial(Geometry.of(_open(Path(path), str(path))))
+
+
+def read_volume(path: str | os.PathLike[str], *, label: str | None = None) -> sitk.Image:
+    """Read a scan or mask. `label` is what a refusal calls the file, if not its path."""
+    label = label or str(path)
+    reader = _open(Path(path), label)
+    with _decoding(label):
+        image = reader.Execute()
+        if not is_intact(Path(path), image):
+            raise EOFError
+    return as_volume(image, label=label)
+
+
+def as_volume(image: sitk.Image, *, label: str) -> sitk.Image:
+    """The image with three axes and one real value in each voxel. Further axes of length one are dropped."""
+    check_size(image.GetSize(), components=image.GetNumberOfComponentsPerPixel(), label=label)
+    geometry = _spatial(Geometry.of(image))
+    if not np.isfinite(geometry.origin + geometry.spacing + geometry.direction).all() or min(geometry.spacing) <= 0:
+        raise InputError(f"{label} has no valid position or voxel size: convert it again from the original scan.")
+    if image.GetDimension() == 3 and "vector" not in image.GetPixelIDTypeAsString():
+        return image
+    return to_image(sitk.GetArrayViewFromImage(image).reshape(geometry.shape), geometry)
+
+
+def check_size(size: Sequence[int], *, components: int = 1, label: str) -> None:
+    """Refuse what is not one volume, or is too large to allocate."""
+    dimensions = " x ".join(map(str, size))
+    if math.prod(size) > MOST_VOXELS:
+        raise InputError(f"{label} claims {dimensions} voxels, over the limit of {MOST_VOXELS:,}: check its header.")
+    if len(size) < 3 or min(size) < 1 or math.prod(size[3:]) > 1:
+        raise InputError(f"{label} has {dimensions} voxels, which is not one 3D volume: give one volume a file.")
+    if components > 1:
+        raise InputError(f"{label} has {components} values in each voxel: give a scan with one, not a colour image.")
+
+
+def is_sheared(axes: Floats) -> bool:
+    """Whether three axes, as columns of any length, are further from perpendicular than rounding explains."""
+    units = axes / np.maximum(np.linalg.norm(axes, axis=0), 1e-12)
+    return not np.allclose(units.T @ units, np.eye(3), atol=MOST_SHEAR)
+
+
+def shear_reason(label: str) -> str:
+    return f"{label} is sheared, so its axes are not perpendicular: resample it onto a rectangular grid."
+
+
+def _suffix(name: str) -> str | None:
+    return next((suffix for suffix in FORMATS if name.lower().endswith(suffix)), None)
+
+
+def _open(path: Path, label: str) -> sitk.ImageFileReader:
+    """A reader whose header has been read and checked."""
+    if not path.exists():
+        raise InputError(f"{label} does not exist: check the path.")
+    if not (suffix := _suffix(path.name)) or not path.is_file():
+        raise InputError(f"{label} is not a volume file: give one of {', '.join(FORMATS)}.")
+    reader = sitk.ImageFileReader()
+    with _decoding(label):
+        with path.open("rb") as file:
+            start = file.read(len(LFS_POINTER))
+        if not start:
+            raise InputError(f"{label} is empty: copy or download it again.")
+        if start == LFS_POINTER:
+            raise InputError(f"{label} is a Git LFS pointer, not a scan: run git lfs pull.")
+        if any("\ud800" <= character <= "\udfff" for character in str(path)):
+            raise InputError(f"{label!r} has a path that is not UTF-8, which ITK cannot open: rename it.")
+        reader.SetImageIO(FORMATS[suffix])
+        reader.SetFileName(str(path))
+        reader.ReadImageInformation()
+    check_size(reader.GetSize(), components=reader.GetNumberOfComponents(), label=label)
+    if reader.HasMetaDataKey("sform_code") and reader.GetMetaData("sform_code") != "0":
+        # ITK straightens a sheared NIfTI without a word, so only its header still shows the shear.
+        axes = np.array([reader.GetMetaData(f"srow_{row}").split()[:3] for row in "xyz"], dtype=float)
+        if axes.any() and is_sheared(axes):
+            raise InputError(shear_reason(label))
+    return reader
+
+
+@contextmanager
+def _decoding(label: str) -> Iterator[None]:
+    try:
+        yield
+    except PermissionError as cause:
+        raise InputError(f"{label} may not be read by this user: change its permissions.") from cause
+    except (OSError, EOFError, RuntimeError) as cause:
+        raise InputError(f"{label} is truncated or damaged: copy or download it again.") from cause
+
+
+def _spatial(geometry: Geometry) -> Geometry:
+    """The first three axes of a grid that may have more."""
+    axes = np.reshape(geometry.direction, (len(geometry.size), -1))[:3, :3]
+    return Geometry(geometry.size[:3], geometry.spacing[:3], geometry.origin[:3], tuple(axes.ravel().tolist()))

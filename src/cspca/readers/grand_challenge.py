@@ -1,0 +1,60 @@
+"""The input folder of a PI-CAI job on Grand Challenge.
+
+One failed case can sink a submission there, and the sockets say which scan is which. So only a missing or unreadable
+T2 or ADC is refused, and all else becomes one of the exam's doubts.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+from cspca.clinical import Clinical
+from cspca.errors import InputError
+from cspca.exam import Exam
+from cspca.readers.clinical import read_clinical_json
+from cspca.readers.scans import Scan, read_exam
+from cspca.readers.volumes import volume_stem
+
+SOCKETS = {
+    Scan.T2W: "images/transverse-t2-prostate-mri",
+    Scan.ADC: "images/transverse-adc-prostate-mri",
+    Scan.HBV: "images/transverse-hbv-prostate-mri",
+}
+CLINICAL_FILE = "clinical-information-prostate-mri.json"
+
+
+def is_grand_challenge(folder: Path) -> bool:
+    """Whether a folder has any of PI-CAI's input sockets."""
+    return any((folder / socket).is_dir() for socket in SOCKETS.values())
+
+
+def read_grand_challenge(folder: Path) -> Exam:
+    t2w, adc = _required_scan(folder, Scan.T2W), _required_scan(folder, Scan.ADC)
+    hbv, clinical, doubts = None, Clinical(), []
+    try:
+        hbv = _scan_in(folder, Scan.HBV)
+    except InputError as error:
+        doubts.append(str(error))
+    try:
+        clinical = read_job_clinical(folder)
+    except InputError as error:
+        doubts.append(str(error))
+    exam = read_exam(t2w=t2w, adc=adc, hbv=hbv, clinical=clinical, strict=False)
+    return replace(exam, doubts=(*exam.doubts, *doubts))
+
+
+def read_job_clinical(folder: Path) -> Clinical:
+    path = folder / CLINICAL_FILE
+    return read_clinical_json(path) if path.exists() else Clinical()
+
+
+def _required_scan(folder: Path, scan: Scan) -> Path:
+    if not (path := _scan_in(folder, scan)):
+        raise InputError(f"{folder / SOCKETS[scan]} holds no volume: put the {scan.noun} there, as an .mha file.")
+    return path
+
+
+def _scan_in(folder: Path, scan: Scan) -> Path | None:
+    paths = [path for path in (folder / SOCKETS[scan]).glob("*") if volume_stem(path.name)]
+    if len(paths) > 1:
+        raise InputError(f"{folder / SOCKETS[scan]} holds {len(paths)} volumes: leave only the {scan.noun} there.")
+    return paths[0] if paths else None

@@ -1,0 +1,191 @@
+"""Whether scans are what they are given as. A plausible score from the wrong scan is the worst outcome.
+
+The checks look at the block around the T2's centre, where the gland is. T2 and high-b values have no unit, and vendors
+mask and scale differently, so only the ADC is judged by its level, and a swap needs two signs that agree.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from cspca.geometry import Floats, Geometry
+from cspca.readers.volumes import is_sheared, shear_reason
+from cspca.resampling import resample
+from cspca.working import slice_axis, working_grid
+
+BLOCK_MM = (80.0, 80.0, 60.0)
+BLOCK_SPACING = (2.0, 2.0, 3.0)
+GLAND_SHAPE = (10, 20, 20)
+"""A small gland in the block's voxels, as (z, y, x). A scan must cover this much of the block in one piece."""
+ADC_UNITS = {1.0: "10^-6 mm²/s", 1e3: "10^-3 mm²/s", 1e6: "mm²/s", 1e12: "m²/s"}
+"""What to multiply an ADC map in each unit by, to get the first."""
+ADC_LEVELS = (600.0, 3500.0)
+"""The range of an ADC map's upper quartile in the block, in 10⁻⁶ mm²/s: from dense tumour to free water."""
+COARSEST_T2_MM = 1.5
+FINEST_DIFFUSION_MM = 0.8
+STEEPEST_TILT = 46.0
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A scan and its values in the block, as (z, y, x). `label` is what a refusal calls it."""
+
+    label: str
+    image: sitk.Image
+    block: Geometry
+    values: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, image: sitk.Image, *, label: str, t2w: Geometry) -> Self:
+        block = _central_block(t2w, BLOCK_MM, BLOCK_SPACING)
+        return cls(label, image, block, _finite(resample(image, block, nearest=True)))
+
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry.of(self.image)
+
+    @property
+    def pixel_mm(self) -> float:
+        return float(np.delete(self.geometry.spacing, slice_axis(self.geometry)).mean())
+
+    @property
+    def level(self) -> float:
+        """The upper quartile of the positive values, which masking and a few stray voxels leave alone."""
+        positive = self.values[self.values > 0]
+        return float(np.percentile(positive, 75)) if positive.size else 0.0
+
+
+def adc_factor(adc: Sample) -> float:
+    """The factor of the unit that puts the map nearest to the ADC of tissue."""
+    return min(ADC_UNITS, key=lambda factor: abs(np.log(max(adc.level, 1e-30) * factor / 1400)))
+
+
+def is_axial(normal: Floats) -> bool:
+    """Whether slices with this normal are nearer to axial than to sagittal or coronal, give or take a degree."""
+    return bool(np.degrees(np.arctan2(np.abs(normal[:2]).max(), abs(normal[2]))) <= STEEPEST_TILT)
+
+
+def plane_name(normal: Floats) -> str:
+    return "axial" if is_axial(normal) else "sagittal" if abs(normal[0]) > abs(normal[1]) else "coronal"
+
+
+def pair_doubts(t2w: Sample, adc: Sample) -> Iterator[str]:
+    """Reasons to distrust a T2 and ADC, the most telling first."""
+    normal = t2w.geometry.axes[:, slice_axis(t2w.geometry)]
+    if not is_axial(normal):
+        yield f"{t2w.label} is a {plane_name(normal)} scan: give the axial T2."
+    if faults := [fault for scan in (t2w, adc) if (fault := _fault(scan))] or list(_repeats(t2w, adc)):
+        yield from faults
+    elif _has_adc_level(t2w) and (_is_masked(t2w, adc) or _is_blurrier(t2w, adc)):
+        yield f"{t2w.label} looks like the ADC map and {adc.label} like the T2: swap them."
+    elif t2w.pixel_mm > COARSEST_T2_MM:
+        yield f"{t2w.label} has {t2w.pixel_mm:.1f} mm pixels, too coarse for a prostate T2: give the axial T2."
+    elif not _has_adc_level(adc):
+        yield (
+            f"{adc.label} has values near {adc.level:.3g}, which is no ADC in any usual unit: "
+            "give the ADC map, not a high b-value or normalised scan."
+        )
+    elif _darkens_fluid(adc, t2w):
+        yield f"{adc.label} is dark where the T2 shows fluid, as a high b-value scan is: give the ADC map."
+
+
+def hbv_doubts(hbv: Sample, *, t2w: Sample, adc: Sample) -> Iterator[str]:
+    if fault := _fault(hbv):
+        yield fault
+    else:
+        yield from _repeats(t2w, hbv)
+        yield from _repeats(adc, hbv)
+
+
+def _fault(scan: Sample) -> str | None:
+    """What would make any scan useless."""
+    if is_sheared(scan.geometry.axes):
+        return shear_reason(scan.label)
+    if not _covers_gland(scan):
+        return (
+            f"{scan.label} misses the middle of the T2, where the gland is: give scans of one exam, with true headers."
+        )
+    if (scan.values > 0).mean() < 0.02 or scan.values.min() == scan.values.max():
+        return f"{scan.label} is blank where the gland should be: export it again."
+    return None
+
+
+def _repeats(first: Sample, second: Sample) -> Iterator[str]:
+    if np.array_equal(first.values, second.values):
+        yield f"{first.label} and {second.label} hold the same scan: give each scan its own file."
+
+
+def _covers_gland(scan: Sample) -> bool:
+    points = scan.block.to_patient(np.moveaxis(np.indices(scan.block.shape), 0, -1))
+    indices = scan.geometry.to_indices(points)
+    in_view = ((indices >= -0.5) & (indices <= np.array(scan.geometry.shape) - 0.5)).all(axis=-1)
+    gland = np.minimum(GLAND_SHAPE, in_view.shape)
+    return bool(ndimage.uniform_filter(in_view.astype(np.float32), gland, mode="constant").max() > 0.85)
+
+
+def _has_adc_level(scan: Sample) -> bool:
+    """A z-scored map can land on the level by chance, but it averages zero."""
+    if not ADC_LEVELS[0] <= scan.level * adc_factor(scan) <= ADC_LEVELS[1]:
+        return False
+    voxels = sitk.GetArrayViewFromImage(scan.image).ravel()
+    some = np.nan_to_num(voxels[:: voxels.size // 20_000 | 1] / scan.level).clip(-4, 4)
+    return bool(abs(some.mean()) > 0.1 * np.abs(some).mean())
+
+
+def _is_masked(t2w: Sample, adc: Sample) -> bool:
+    """Whether the T2 has holes that the ADC lacks. Scanners blank fat and air in ADC maps, and never in a T2."""
+    holes, adc_holes = t2w.values == 0, adc.values == 0
+    return bool((holes & ~adc_holes).mean() > 0.08 and (adc_holes & ~holes).mean() < 0.01)
+
+
+def _is_blurrier(t2w: Sample, adc: Sample) -> bool:
+    """Diffusion is acquired on coarser pixels than T2, and stays smoother when it is resampled onto the T2's."""
+    if t2w.pixel_mm > max(FINEST_DIFFUSION_MM, 1.25 * adc.pixel_mm):
+        return True
+    block = _central_block(t2w.geometry, (60.0, 60.0, 15.0), (1.0, 1.0, 3.0))
+    t2w_detail, adc_detail = (_fine_detail(_finite(resample(scan.image, block))) for scan in (t2w, adc))
+    return t2w_detail < min(0.3, 0.5 * adc_detail)
+
+
+def _fine_detail(values: NDArray[np.float32]) -> float:
+    """The typical curvature over 1 mm as a share of the typical change over 4 mm, which no scaling alters."""
+    change = np.abs(values[..., 4:] - values[..., :-4])
+    curvature = np.abs(np.diff(values, 2)[..., 1:-1])
+    varied = change > 0
+    return float(np.median(curvature[varied]) / np.median(change[varied])) if varied.any() else 0.0
+
+
+def _darkens_fluid(scan: Sample, t2w: Sample) -> bool:
+    """Whether a scan's brightest parts are not T2-bright, and its detail runs against the T2's.
+
+    Water is bright on both T2 and ADC, and dark at a high b-value, whatever the scan's scale.
+    """
+    tissue = ndimage.minimum_filter(np.minimum(scan.values, t2w.values), (1, 3, 3)) > 0
+    if np.count_nonzero(tissue) < 1000:
+        return False
+    ranks = [np.searchsorted(np.sort(each.values[tissue]), each.values).astype(np.float32) for each in (scan, t2w)]
+    smooth, smooth_t2w = (ndimage.uniform_filter(rank, (1, 3, 3))[tissue] for rank in ranks)
+    wide, wide_t2w = (ndimage.uniform_filter(rank, (1, 7, 7))[tissue] for rank in ranks)
+    brightest, bright = smooth >= np.percentile(smooth, 97), smooth >= np.median(smooth)
+    t2w_rank = (smooth_t2w < np.median(smooth_t2w[brightest])).mean()
+    detail, t2w_detail = (smooth - wide)[bright], (smooth_t2w - wide_t2w)[bright]
+    covariance = np.mean((detail - detail.mean()) * t2w_detail)
+    return bool(t2w_rank < 0.6 and covariance < -0.06 * detail.std() * t2w_detail.std())
+
+
+def _central_block(t2w: Geometry, extent: tuple[float, ...], spacing: tuple[float, ...]) -> Geometry:
+    """A grid with the T2's centre and tilt, no larger than the T2."""
+    axes = working_grid(t2w).axes
+    t2w_extent = np.abs(axes.T @ t2w.axes) @ np.multiply(t2w.size, t2w.spacing)
+    size = np.maximum(np.minimum(extent, t2w_extent + 0.01) // spacing, 1).astype(int)
+    origin = t2w.centre - axes @ ((size - 1) / 2 * spacing)
+    return Geometry(tuple(size.tolist()), spacing, tuple(origin.tolist()), tuple(axes.ravel().tolist()))
+
+
+def _finite(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.nan_to_num(values, posinf=0, neginf=0)
