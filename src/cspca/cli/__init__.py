@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cspca.cli import container, demo, simulate, train
+from cspca.cli import container, demo, evaluate, experiment, simulate, train
 from cspca.errors import CspcaError
 
 TRAINING_MODULES = {"cspca_training", "grand_challenge_metrics", "matplotlib", "monai", "picai_eval", "sklearn"}
@@ -18,6 +18,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(train.train)
+app.command()(evaluate.evaluate)
+app.command()(experiment.experiment)
+app.command()(experiment.tables)
+app.command()(experiment.sweep)
+app.command()(experiment.nndetection)
 app.command()(simulate.simulate)
 app.command()(demo.demo)
 app.add_typer(container.app, name="container")

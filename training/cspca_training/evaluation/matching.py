@@ -7,8 +7,11 @@ import numpy as np
 from msgspec import Struct
 
 from cspca.components import components
-from cspca.geometry import Box, Region
+from cspca.geometry import Region
 from cspca.quiet import import_quietly
+from cspca_training.preparation.masks import union
+
+picai_eval = import_quietly("picai_eval")
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,11 @@ def match_lesions(detections: Sequence[Detection], lesions: Region) -> tuple[Mat
     if not lesions.voxels:
         return strays
     near = [detection for detection in detections if _overlap(detection.region, lesions)]
-    box = _box_around([lesions, *(detection.region for detection in near)])
+    box = union([lesions, *(detection.region for detection in near)]).box
     scores = np.zeros(box.shape, dtype=np.float32)
     for detection in near:
         scores[detection.region.within(box)] = detection.score
-    found, *_ = import_quietly("picai_eval.eval").evaluate_case(y_det=scores, y_true=lesions.within(box))
+    found, *_ = picai_eval.eval.evaluate_case(y_det=scores, y_true=lesions.within(box))
     return tuple(Match(bool(lesion), float(score), float(overlap)) for lesion, score, overlap in found) + strays
 
 
@@ -79,8 +82,3 @@ def _stored(score: float) -> float:
 
 def _overlap(region: Region, other: Region) -> int:
     return int(np.count_nonzero(region.mask & other.within(region.box)))
-
-
-def _box_around(regions: Sequence[Region]) -> Box:
-    boxes = [region.box for region in regions]
-    return Box.between(np.min([box.start for box in boxes], axis=0), np.max([box.stop for box in boxes], axis=0))

@@ -10,9 +10,8 @@ import numpy as np
 from msgspec import Struct
 
 from cspca.geometry import Floats
-from cspca.quiet import import_quietly
 from cspca_training.dataset import Annotation
-from cspca_training.evaluation.matching import Match
+from cspca_training.evaluation.matching import Match, picai_eval
 
 
 class Metric(StrEnum):
@@ -55,6 +54,10 @@ class CaseScore(Struct, frozen=True, kw_only=True):
     @property
     def positive(self) -> bool:
         return self.annotation is not Annotation.NEGATIVE
+
+    @property
+    def hits(self) -> int:
+        return sum(match.lesion and match.score > 0 for match in self.matches)
 
 
 class Counts(Struct, frozen=True, kw_only=True):
@@ -132,7 +135,7 @@ class LesionScores:
     @cached_property
     def _precision_recall(self) -> dict[str, Floats]:
         results = {0: [(int(match.lesion), match.score, match.overlap) for match in self._matches]}
-        return import_quietly("picai_eval").Metrics(results).calculate_precision_recall()
+        return picai_eval.Metrics(results).calculate_precision_recall()
 
     @property
     def precision_recall(self) -> Curve | None:
@@ -176,7 +179,7 @@ class Scores:
         if len(set(targets.values())) < 2:
             return None
         likelihoods = {number: case.likelihood for number, case in enumerate(self.cases)}
-        metrics = import_quietly("picai_eval").Metrics(dict.fromkeys(targets, ()), targets, likelihoods, sort=False)
+        metrics = picai_eval.Metrics(dict.fromkeys(targets, ()), targets, likelihoods, sort=False)
         return metrics.calculate_ROC()
 
     @property

@@ -1,0 +1,63 @@
+"""The slices that figure 3 shows, kept so that it can be drawn without the models or the data."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cspca.geometry import Box, Region
+from cspca.resampling import resample_region
+from cspca.storage import whole_file
+from cspca.views import PAPER_SHAPE
+from cspca.working import Channel, Tissue
+from cspca_training.dataset import Case, Dataset
+
+if TYPE_CHECKING:
+    from cspca.detector import Detector
+
+Planes = NDArray[np.uint8]
+"""(4, y, x): T2 and ADC as grey levels, then the annotation and the prediction as `Tissue`."""
+
+SIZE_QUANTILES = (0.5, 0.8)
+"""The examples are the positive cases at these ranks of lesion size, so that no prediction has a say in the choice."""
+WHITE_ADC = 2500
+
+
+def write_examples(path: Path, detector: "Detector", dataset: Dataset, cases: Sequence[Case]) -> None:
+    sizes = {case.name: dataset.labels(case).lesion.voxels for case in cases if case.positive}
+    ranked = sorted((case for case in cases if sizes.get(case.name)), key=lambda case: sizes[case.name])
+    chosen = [ranked[int(quantile * len(ranked))] for quantile in SIZE_QUANTILES if ranked]
+    planes = np.array([_planes(detector, dataset, case) for case in chosen])
+    with whole_file(path) as partial:
+        np.savez_compressed(partial, names=[case.name for case in chosen], planes=planes)
+
+
+def read_examples(path: Path) -> dict[str, Planes]:
+    """Planes by case name. There are none if the file was not kept."""
+    if not path.exists():
+        return {}
+    with np.load(path) as arrays:
+        return dict(zip(arrays["names"].tolist(), arrays["planes"], strict=True))
+
+
+def _planes(detector: "Detector", dataset: Dataset, case: Case) -> Planes:
+    exam, labels = dataset.exam(case), dataset.labels(case)
+    widest = labels.lesion.box.start[0] + int(labels.lesion.mask.sum(axis=(1, 2)).argmax())
+    centre = (labels.gland if labels.gland.voxels else labels.lesion).centroid
+    box = Box.about((widest, *centre[1:]), (1, *PAPER_SHAPE[1:]))
+    scans = box.cut(exam.channels)[:, 0].astype(np.float32)
+    whites = {Channel.T2W: max(float(np.percentile(scans[Channel.T2W], 99.5)), 1e-6), Channel.ADC: WHITE_ADC}
+    greys = [255 * np.clip(scans[channel] / white, 0, 1) for channel, white in whites.items()]
+    prediction = detector.predict_working(exam)
+    lesions = [resample_region(lesion.region, exam.native, exam.grid) for lesion in prediction.lesions]
+    maps = [_tissues(labels.gland, [labels.lesion], box), _tissues(prediction.working_gland, lesions, box)]
+    return np.array([*greys, *maps]).astype(np.uint8)
+
+
+def _tissues(gland: Region, lesions: Sequence[Region], box: Box) -> NDArray[np.int_]:
+    tissues = np.where(gland.within(box), Tissue.GLAND, Tissue.BACKGROUND)
+    for lesion in lesions:
+        tissues[lesion.within(box)] = Tissue.LESION
+    return tissues[0]
