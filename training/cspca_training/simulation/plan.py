@@ -106,5 +106,5 @@ def _draw_clinical(chance: random.Random, *, positive: bool) -> Clinical:
     apart = PRIORS.psa_density.slope * LOG_DENSITY_SD**2
     mean = PRIORS.psa_density.mean_log + apart * (positive - PICAI_POSITIVE_SHARE)
     density = chance.lognormvariate(mean, LOG_DENSITY_SD)
-    volume = round(min(max(chance.lognormvariate(math.log(MEDIAN_VOLUME_ML), 0.4), 20), 120))
+    volume = round(min(max(chance.lognormvariate(math.log(MEDIAN_VOLUME_ML), 0.4), 20.0), 120.0), 0)
     return Clinical(psa=round(density * volume, 1), psa_density=round(density, 2), prostate_volume=volume)
