@@ -84,29 +84,18 @@ class Detector:
         """Detect csPCa in an exam that is on the working grid, as those of a prepared data set are."""
         gland, candidates = self._search(exam)
         flags = self._flags(gland, exam)
-        lesions = native_lesions(candidates, gland, exam)
-        calibration = self.manifest.calibration
-        prediction = Prediction(
-            likelihood=calibration.likelihood(lesions[0].score if lesions else 0.0, psa_density),
-            likelihood_kind=calibration.kind,
-            psa_density=psa_density if calibration.uses(psa_density) else None,
-            lesions=lesions,
+        findings = Prediction(
+            likelihood=UNDETERMINED_LIKELIHOOD,
+            likelihood_kind=LikelihoodKind.UNDETERMINED,
+            psa_density=None,
+            lesions=() if Flag.NO_GLAND in flags else native_lesions(candidates, gland, exam),
             flags=flags,
             model=self.identity,
             geometry=exam.native,
             working_gland=gland,
             working_grid=exam.grid,
         )
-        if Flag.NO_GLAND in flags:
-            undetermined = LikelihoodKind.UNDETERMINED
-            return replace(
-                prediction,
-                likelihood=UNDETERMINED_LIKELIHOOD,
-                likelihood_kind=undetermined,
-                psa_density=None,
-                lesions=(),
-            )
-        return prediction
+        return findings.calibrated(self.manifest.calibration, psa_density)
 
     def _search(self, exam: WorkingExam) -> tuple[Region, list[Candidate]]:
         """The gland and the lesion candidates, on the working grid."""

@@ -1,15 +1,16 @@
 """What the detector found in one exam, on the T2's own grid."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
 from cspca.geometry import Geometry, Region
-from cspca.likelihood import LikelihoodKind
+from cspca.likelihood import Calibration, LikelihoodKind
 from cspca.model.manifest import ModelIdentity
 from cspca.resampling import resample_region, to_image
 
@@ -90,6 +91,21 @@ class Prediction:
     geometry: Geometry
     working_gland: Region
     working_grid: Geometry
+
+    @property
+    def top_score(self) -> float:
+        return self.lesions[0].score if self.lesions else 0.0
+
+    def calibrated(self, calibration: Calibration, psa_density: float | None) -> Self:
+        """The same findings, with the likelihood that a calibration gives them, unless it is undetermined."""
+        if Flag.NO_GLAND in self.flags:
+            return self
+        return replace(
+            self,
+            likelihood=calibration.likelihood(self.top_score, psa_density),
+            likelihood_kind=calibration.kind,
+            psa_density=psa_density if calibration.uses(psa_density) else None,
+        )
 
     @cached_property
     def gland(self) -> Region:

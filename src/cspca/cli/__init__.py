@@ -1,5 +1,6 @@
 """The `cspca` command. Each subcommand has a module that imports its work only when it runs."""
 
+import logging
 import sys
 
 import typer
@@ -30,6 +31,9 @@ app.add_typer(container.app, name="container")
 
 def main() -> None:
     """Run a command. A refusal is one line on stderr and exit status 2."""
+    for package in ("cspca", "cspca_training"):
+        logging.getLogger(package).addHandler(logging.StreamHandler(sys.stdout))
+        logging.getLogger(package).setLevel(logging.INFO)
     try:
         app(prog_name="cspca")
     except CspcaError as error:

@@ -1,0 +1,1 @@
+"""From fitted folds to a model folder and out-of-fold predictions."""

@@ -1,0 +1,1 @@
+"""Fitting one fold. Nothing here needs SimpleITK."""

@@ -1,0 +1,74 @@
+"""Simulated lesions and benign look-alikes, painted into real lesion-free glands and scribbled like real ones."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from cspca.working import SPACING, Tissue
+from cspca_training.sampling import marks
+from cspca_training.sampling.samples import Samples, chance, uniform
+from cspca_training.scribbles import valid_circles
+from cspca_training.simulation.findings import PRIORS, Findings, depth, draw_findings, paint
+
+SMALLEST_SCRIBBLED_AREA = 6
+"""A reader would not mark fewer pixels than this. Such a slice becomes unknown."""
+NOWHERE = -100.0
+
+
+@dataclass(frozen=True)
+class _Placed:
+    findings: Findings
+    depth: Tensor
+
+
+def insert_findings(samples: Samples, *, lesion_chance: float, look_alike_chance: float, scribble: bool) -> Samples:
+    """Give each sample whose middle slice has lesion-free gland a look-alike and a lesion, each with its chance."""
+    middle, count = samples.flags.shape[1] // 2, len(samples.flags)
+    flags = samples.flags[:, middle]
+    free = samples.absent[:, Tissue.LESION] & (flags & marks.HOST > 0).flatten(1).any(dim=1)
+    with_lesion = free & chance(lesion_chance, (count,), flags)
+    look_alikes = _place(samples, free & chance(look_alike_chance, (count,), flags), significant=False)
+    lesions = _place(samples, with_lesion, significant=True)
+    scans = samples.scans
+    for placed in (look_alikes, lesions):
+        scans = paint(scans, placed.depth, placed.findings, samples.gland_levels)
+
+    inside = lesions.depth[:, middle] > 0
+    inside &= inside.sum(dim=(1, 2), keepdim=True) >= SMALLEST_SCRIBBLED_AREA
+    marked = valid_circles(inside) if scribble else inside
+    flags = torch.where(lesions.depth[:, middle] > 0, flags & (0xFF ^ marks.NOT_LESION), flags)
+    all_flags, absent = samples.flags.clone(), samples.absent.clone()
+    all_flags[:, middle] = flags.masked_fill(marked, marks.LESION)
+    absent[:, Tissue.LESION] &= ~with_lesion
+    return replace(samples, scans=scans, flags=all_flags, absent=absent)
+
+
+def _place(samples: Samples, chosen: Tensor, *, significant: bool) -> _Placed:
+    """A finding in each chosen sample, in a zone and at an angle as real ones are, and confined to the gland."""
+    count, slices, height, width = samples.flags.shape
+    gland = samples.flags & marks.HOST > 0
+    in_gland, in_zone = gland[:, slices // 2], samples.flags[:, slices // 2] & marks.PERIPHERAL > 0
+    z, y, x = (torch.arange(length, dtype=torch.float32, device=gland.device) for length in (slices, height, width))
+    pixels = torch.stack(torch.meshgrid(y, x, indexing="ij"), dim=-1)
+    gland_centre = (in_gland[..., None] * pixels).sum(dim=(1, 2)) / in_gland.sum(dim=(1, 2))[:, None].clamp(min=1)
+
+    peripheral = chance(PRIORS.peripheral_share, (count,), gland)
+    # Most significant lesions outside the peripheral zone lie at the front.
+    forward = torch.sigmoid((gland_centre[:, :1, None] - y[:, None] - 6) / 2) + 0.25
+    weights = in_gland * (1e-3 + torch.where(peripheral[:, None, None], in_zone, ~in_zone * forward))
+    centre = pixels.flatten(0, 1)[(weights / torch.empty_like(weights).exponential_()).flatten(1).argmax(dim=1)]
+
+    findings = draw_findings(peripheral, torch.full_like(peripheral, significant))
+    outward = centre - gland_centre
+    along_capsule = torch.atan2(-outward[:, 1], outward[:, 0]) + 0.3 * torch.randn_like(findings.angle)
+    findings = replace(findings, angle=torch.where(peripheral, along_capsule, findings.angle))
+    across = (z - slices // 2) * SPACING[2] + findings.radii[:, :1] * uniform(-0.8, 0.8, (count, 1), gland)
+    in_plane = (pixels - centre[:, None, None])[:, None].expand(-1, slices, -1, -1, -1)
+    offsets = torch.cat([across[..., None, None, None].expand(-1, -1, height, width, 1), in_plane], dim=-1)
+
+    # The blurred mask rises across the capsule like a distance. Lesions may bulge a millimetre beyond it.
+    blurred = functional.avg_pool2d(gland.float(), 5, stride=1, padding=2)
+    confined = torch.minimum(depth(findings, offsets), torch.where(blurred > 0, 8 * (blurred - 0.3), NOWHERE))
+    return _Placed(findings, confined.masked_fill(~chosen[:, None, None, None], NOWHERE))

@@ -1,0 +1,31 @@
+"""A batch on its way from the bank to the network."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Samples:
+    """Runs of slices.
+
+    Attributes:
+        scans: (batch, scans, z, y, x), float32.
+        flags: (batch, z, y, x), as in `marks`.
+        absent: (batch, 3), the classes known to be absent from the slices that the network must label.
+        gland_levels: (batch, scans), each scan's median in the case's gland.
+    """
+
+    scans: Tensor
+    flags: Tensor
+    absent: Tensor
+    gland_levels: Tensor
+
+
+def uniform(low: float, high: float, shape: tuple[int, ...], like: Tensor) -> Tensor:
+    return torch.empty(shape, device=like.device).uniform_(low, high)
+
+
+def chance(probability: float, shape: tuple[int, ...], like: Tensor) -> Tensor:
+    return torch.rand(shape, device=like.device) < probability
