@@ -1,0 +1,33 @@
+"""Writing a case's SEG and SR."""
+
+from collections.abc import Sequence
+from io import BytesIO
+from pathlib import Path
+
+from pydicom import Dataset
+
+from cspca.exam import Exam
+from cspca.prediction import Prediction
+from cspca.storage import whole_file
+from cspca.writers.dicom.measurements import measurement_report
+from cspca.writers.dicom.segmentation import segmentation
+from cspca.writers.dicom.source import Source
+from cspca.writers.result import Result
+
+SEG_NAME = "seg.dcm"
+SR_NAME = "sr.dcm"
+
+
+def write_dicom(folder: Path, exam: Exam, prediction: Prediction, result: Result, t2w: Sequence[Dataset]) -> None:
+    """Write both objects for an exam whose T2 was read from the instances `t2w`."""
+    source = Source.of(t2w, exam, result)
+    seg = segmentation(prediction, result, source)
+    _save(seg, folder / SEG_NAME)
+    _save(measurement_report(result, source, seg), folder / SR_NAME)
+
+
+def _save(dataset: Dataset, path: Path) -> None:
+    content = BytesIO()  # pydicom would wrap a full disk's error in one of its own, without the errno
+    dataset.save_as(content, enforce_file_format=True)
+    with whole_file(path) as partial:
+        partial.write_bytes(content.getbuffer())

@@ -1,0 +1,124 @@
+"""The T2 series as a SEG and an SR need to know it.
+
+Anonymisers drop required attributes and leave values that DICOM forbids, and highdicom rightly refuses both. So it is
+given tidy stand-ins: the source's identity, on the grid that the T2 was read to.
+"""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+from uuid import NAMESPACE_OID, uuid5
+
+import highdicom as hd
+import numpy as np
+import SimpleITK as sitk
+from pydicom import Dataset, uid
+from pydicom.valuerep import DA, TM
+
+from cspca.exam import Exam
+from cspca.geometry import Floats, Geometry
+from cspca.writers.result import Result
+
+TEXTS = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "ReferringPhysicianName")
+OPTIONAL_TEXTS = ("IssuerOfPatientID", "StudyDescription")
+MOMENTS = {"PatientBirthDate": DA, "StudyDate": DA, "StudyTime": TM}
+MULTI_FRAME_CLASSES = (uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """The instances that the results refer to, and the seed of the results' own UIDs."""
+
+    instances: tuple[Dataset, ...]
+    geometry: Geometry
+    seed: str
+
+    @classmethod
+    def of(cls, datasets: Sequence[Dataset], exam: Exam, result: Result) -> Self:
+        geometry, seed = Geometry.of(exam.t2w), _seed(datasets, exam, result)
+        series = _series(datasets[0], geometry, seed)
+        instances = (_instance(dataset, series, geometry, f"{seed} {n}") for n, dataset in enumerate(datasets))
+        return cls(instances=tuple(instances), geometry=geometry, seed=seed)
+
+    def uid(self, purpose: str) -> hd.UID:
+        return stable_uid(f"{self.seed} {purpose}")
+
+
+def stable_uid(name: str) -> hd.UID:
+    """The UID under the 2.25 root of a name-based UUID."""
+    return hd.UID.from_uuid(str(uuid5(NAMESPACE_OID, f"cspca {name}")))
+
+
+def plane_position(geometry: Geometry, z: int) -> hd.PlanePositionSequence:
+    return hd.PlanePositionSequence("PATIENT", _decimals(geometry.to_patient([z, 0, 0])))
+
+
+def _seed(datasets: Sequence[Dataset], exam: Exam, result: Result) -> str:
+    """The same for a rerun, wherever the export lies. It changes with all that the findings depend on, because an
+    archive keeps the first object that it gets under a UID."""
+    instances = [(dataset.get("StudyInstanceUID"), dataset.get("SOPInstanceUID")) for dataset in datasets]
+    digest = hashlib.sha256(str((instances, result.model.digest, result.psa_density, result.software)).encode())
+    for scan in (exam.t2w, exam.adc, exam.hbv):
+        digest.update(b"" if scan is None else sitk.GetArrayViewFromImage(scan).data)
+    return digest.hexdigest()
+
+
+def _series(original: Dataset, geometry: Geometry, seed: str) -> Dataset:
+    """What all the instances share. Names and IDs stay exactly as they are, since archives match on them."""
+    series = Dataset()
+    series.SpecificCharacterSet, series.Modality = "ISO_IR 192", "MR"
+    series.Columns, series.Rows = geometry.size[:2]
+    for keyword in (*TEXTS, *(keyword for keyword in OPTIONAL_TEXTS if keyword in original)):
+        setattr(series, keyword, str(original.get(keyword) or ""))
+    for keyword, kind in MOMENTS.items():
+        setattr(series, keyword, "")
+        with suppress(ValueError):
+            setattr(series, keyword, str(kind(re.sub("[-:]", "", str(original.get(keyword) or ""))) or ""))
+    series.PatientSex = original.PatientSex if original.get("PatientSex") in ("M", "F", "O") else ""
+    for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID"):
+        setattr(series, keyword, original.get(keyword) or stable_uid(f"{seed} {keyword}"))
+    return series
+
+
+def _instance(original: Dataset, series: Dataset, geometry: Geometry, seed: str) -> Dataset:
+    instance = Dataset()
+    instance.update(series)
+    instance.SOPInstanceUID = original.get("SOPInstanceUID") or stable_uid(seed)
+    orientation = _decimals(geometry.axes.T[:2].ravel())
+    column_spacing, row_spacing, thickness = _decimals(np.array(geometry.spacing))
+    if "PerFrameFunctionalGroupsSequence" not in original:
+        instance.SOPClassUID = uid.MRImageStorage
+        instance.update(_nearest_plane(original, geometry)[0])
+        instance.ImageOrientationPatient, instance.PixelSpacing = orientation, [row_spacing, column_spacing]
+        instance.SliceThickness = instance.SpacingBetweenSlices = thickness
+        return instance
+    known = original.get("SOPClassUID") in MULTI_FRAME_CLASSES
+    instance.SOPClassUID = original.SOPClassUID if known else uid.EnhancedMRImageStorage
+    shared = Dataset()
+    shared.PlaneOrientationSequence = hd.PlaneOrientationSequence("PATIENT", orientation)
+    shared.PixelMeasuresSequence = hd.PixelMeasuresSequence([row_spacing, column_spacing], thickness, thickness)
+    instance.SharedFunctionalGroupsSequence = [shared]
+    instance.PerFrameFunctionalGroupsSequence = [
+        _frame(frame, geometry) for frame in original.PerFrameFunctionalGroupsSequence
+    ]
+    instance.NumberOfFrames = len(instance.PerFrameFunctionalGroupsSequence)
+    return instance
+
+
+def _frame(original: Dataset, geometry: Geometry) -> Dataset:
+    frame = Dataset()
+    frame.PlanePositionSequence = _nearest_plane(original.PlanePositionSequence[0], geometry)
+    return frame
+
+
+def _nearest_plane(placed: Dataset, geometry: Geometry) -> hd.PlanePositionSequence:
+    """A slice's place on the grid, without the jitter that the reader evened out."""
+    return plane_position(geometry, round(geometry.to_indices(np.array(placed.ImagePositionPatient, float))[0]))
+
+
+def _decimals(numbers: Floats) -> list[float]:
+    """Numbers that fit DICOM's 16 characters."""
+    return numbers.round(8).tolist()
