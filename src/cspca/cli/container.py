@@ -1,4 +1,4 @@
-"""`cspca container`: the steps that `build.sh`, `test.sh` and `export.sh` run in the image, so that a host needs no Python."""
+"""`cspca container`: what `build.sh`, `test.sh` and `export.sh` run in the image, so that a host needs no Python."""
 
 import sys
 from pathlib import Path
@@ -51,9 +51,10 @@ def phantom(output: Annotated[Path, Option("--output", "-o", help="The folder to
 
     Example: cspca container phantom -o phantom/
     """
-    from cspca.phantom import write_phantom
+    from cspca.challenge.inputs import write_scans
+    from cspca.phantom import phantom as make_phantom
 
-    write_phantom(output)
+    write_scans(make_phantom().exam, output)
     echo(f"Wrote the simulated phantom exam to {output}")
 
 

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS=1
+
+.PHONY: demo test lint test-install test-container
+
+# Find the lesion in a simulated exam, and draw it.
+demo: .venv/inference.stamp
+	$(BIN)/cspca demo -o demo
+
+test: lint
+	$(ONE_THREAD) $(BIN)/pytest --numprocesses 2
+
+lint: .venv/development.stamp
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/shellcheck --external-sources *.sh container/*.sh .ci/run
+
+# Build the wheel and the sdist, and use a plain install outside the checkout.
+test-install: .venv/development.stamp
+	$(BIN)/pytest test/system/test_install.py
+
+# Build, run and export the CPU image with no Docker engine and no registry. It needs root, Podman, runc and debootstrap.
+test-container: .venv/development.stamp
+	$(BIN)/pytest test/system/test_image.py
+
+# torch goes first, so that it is the release that is tested and not whichever is newest.
+.venv/inference.stamp: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP) torch==2.13.0
+	$(PIP) --editable .
+	touch $@
+
+.venv/development.stamp: .venv/inference.stamp
+	$(PIP) --editable '.[dev]'
+	touch $@

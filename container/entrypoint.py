@@ -1,0 +1,30 @@
+"""The image's entry point.
+
+With no arguments it runs the Grand Challenge case in /input, or predicts all the exams there if it has another layout.
+With arguments it is the `cspca` command. Either way, a model in /opt/ml/model wins over the built-in one.
+"""
+
+import sys
+
+from cspca.challenge.layout import INPUT, OUTPUT, model_in_use
+
+
+def main() -> None:
+    if len(sys.argv) == 1:
+        from cspca.readers.grand_challenge import is_grand_challenge
+
+        if is_grand_challenge(INPUT):
+            import process
+
+            sys.exit(process.main([]))
+        sys.argv += ["predict", str(INPUT), "-o", str(OUTPUT)]
+    if sys.argv[1] in ("predict", "demo"):
+        sys.argv.insert(2, f"--model={model_in_use()}")  # the user's own --model comes later, and wins
+
+    from cspca import cli
+
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

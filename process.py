@@ -1,0 +1,74 @@
+#!/usr/bin/env python3
+"""Detect csPCa in one Grand Challenge case.
+
+The platform flags a job that writes to stderr, and shows the last line there if the job fails. So progress goes to
+stdout, and stderr gets only doubts about the result and the reason for a failure.
+"""
+
+import argparse
+import sys
+import traceback
+from pathlib import Path
+
+from cspca.challenge.layout import DETECTION_MAP, INPUT, LIKELIHOOD, OUTPUT, model_in_use
+from cspca.detector import Detector
+from cspca.errors import CspcaError
+from cspca.prediction import Prediction
+from cspca.readers.grand_challenge import read_grand_challenge
+from cspca.storage import write_json
+from cspca.writers.picai import write_detection_map
+
+
+def process(case: Path, output: Path, model: Path) -> None:
+    exam = read_grand_challenge(case)
+    detector = Detector.load(model)
+    print(f"Model: {detector.identity}, from {model}")
+    print(f"Device: {detector.ensemble.device}, {str(detector.ensemble.precision).removeprefix('torch.')}")
+    for note in exam.notes:
+        print(f"Note: {note}")
+    prediction = detector.predict_exam(exam)
+    for doubt in (*exam.doubts, *prediction.flags):
+        print(f"warning: {doubt}", file=sys.stderr)
+    write_outputs(prediction, output)
+    print(f"Lesion candidates: {len(prediction.lesions)}")
+    print(f"Likelihood: {prediction.likelihood:.4f} ({prediction.likelihood_kind})")
+
+
+def write_outputs(prediction: Prediction, output: Path) -> None:
+    """Write both files, or neither."""
+    write_detection_map(prediction, output / DETECTION_MAP)
+    try:
+        write_json(output / LIKELIHOOD, prediction.likelihood)
+    except BaseException:
+        (output / DETECTION_MAP).unlink()
+        raise
+
+
+def main(arguments: list[str]) -> int:
+    """Run one case, and return the exit status."""
+    parser = argparse.ArgumentParser(
+        prog="process.py",
+        description="Detect csPCa in one Grand Challenge case.",
+        epilog="Example: python process.py --input case/ --output result/",
+    )
+    parser.add_argument("--input", type=Path, default=INPUT, help="the case's folder (default: %(default)s)")
+    parser.add_argument("--output", type=Path, default=OUTPUT, help="where to write (default: %(default)s)")
+    parser.add_argument("--model", type=Path, help="a model folder (default: /opt/ml/model, else the built-in model)")
+    options = parser.parse_args(arguments)
+    try:
+        process(options.input, options.output, options.model or model_in_use())
+    except CspcaError as error:
+        reason = str(error)
+    except OSError as error:
+        reason = f"{error}: check that the input can be read and that {options.output} can be written."
+    except Exception as error:
+        traceback.print_exc()
+        reason = f"cspca failed with {type(error).__name__}: {error}"
+    else:
+        return 0
+    print("error:", *reason.split(), file=sys.stderr)
+    return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
