@@ -29,7 +29,7 @@ def read_clinical_json(path: Path) -> Clinical:
     except (OSError, UnicodeError, msgspec.DecodeError) as cause:
         raise InputError(f"{path} cannot be read ({cause}): give one JSON object, in UTF-8.") from cause
     cells = {column_name(key): str(value).strip() for key, value in (values or {}).items()}
-    return clinical_of(Row(place=str(path), cells=cells))
+    return clinical_of(Row(path=path, cells=cells))
 
 
 def _value(row: Row, names: tuple[str, ...]) -> float | None:

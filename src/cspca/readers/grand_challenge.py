@@ -35,16 +35,12 @@ def read_grand_challenge(folder: Path) -> Exam:
     except InputError as error:
         doubts.append(str(error))
     try:
-        clinical = read_job_clinical(folder)
+        if (folder / CLINICAL_FILE).exists():
+            clinical = read_clinical_json(folder / CLINICAL_FILE)
     except InputError as error:
         doubts.append(str(error))
     exam = read_exam(t2w=t2w, adc=adc, hbv=hbv, clinical=clinical, strict=False)
     return replace(exam, doubts=(*exam.doubts, *doubts))
-
-
-def read_job_clinical(folder: Path) -> Clinical:
-    path = folder / CLINICAL_FILE
-    return read_clinical_json(path) if path.exists() else Clinical()
 
 
 def _required_scan(folder: Path, scan: Scan) -> Path:

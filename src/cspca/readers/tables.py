@@ -21,11 +21,15 @@ THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 class Row:
     """One row. A column is asked for by one or more names, in any case and with or without spaces and underscores."""
 
-    place: str
-    """The file and line, for messages."""
+    path: Path
+    line: int | None = None
     cells: Mapping[str, str]
     decimal_commas: Collection[str] = ()
     """The columns in which some number plainly has a decimal comma."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}, line {self.line}" if self.line else str(self.path)
 
     def text(self, *names: str) -> str | None:
         """The first of these columns that has a value. Leading zeros are kept; `N/A` and its like are no value."""
@@ -95,13 +99,13 @@ def _parse(path: Path, text: str, delimiter: str, keys: Collection[str]) -> Tabl
         return None
     reader = csv.reader(io.StringIO("\n".join(lines[start:])), delimiter=delimiter, skipinitialspace=True, strict=True)
     columns = tuple(map(column_name, next(reader)))
-    records: dict[str, dict[str, str]] = {}
+    records: dict[int, dict[str, str]] = {}
     for record in reader:
-        cells, place = [cell.strip() for cell in record], f"{path}, line {start + reader.line_num}"
+        cells, line = [cell.strip() for cell in record], start + reader.line_num
         if any(cells) and tuple(map(column_name, cells)) != columns:
-            records[place] = _by_column(columns, cells, place=place)
+            records[line] = _by_column(columns, cells, place=f"{path}, line {line}")
     commas = {column for cells in records.values() for column, cell in cells.items() if _has_decimal_comma(cell)}
-    rows = tuple(Row(place=place, cells=cells, decimal_commas=commas) for place, cells in records.items())
+    rows = tuple(Row(path=path, line=line, cells=cells, decimal_commas=commas) for line, cells in records.items())
     return Table(path, columns, rows)
 
 

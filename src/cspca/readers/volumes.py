@@ -44,18 +44,27 @@ def read_geometry(path: str | os.PathLike[str]) -> Geometry:
 
 def read_volume(path: str | os.PathLike[str], *, label: str | None = None) -> sitk.Image:
     """Read a scan or mask. `label` is what a refusal calls the file, if not its path."""
+    return as_volume(read_image(path, label=label), label=label or str(path))
+
+
+def read_image(path: str | os.PathLike[str], *, label: str | None = None) -> sitk.Image:
+    """Read a volume as it is stored, with its header fields and any number of values in each voxel."""
     label = label or str(path)
     reader = _open(Path(path), label)
     with _decoding(label):
         image = reader.Execute()
         if not is_intact(Path(path), image):
             raise EOFError
-    return as_volume(image, label=label)
+    return image
 
 
 def as_volume(image: sitk.Image, *, label: str) -> sitk.Image:
     """The image with three axes and one real value in each voxel. Further axes of length one are dropped."""
-    check_size(image.GetSize(), components=image.GetNumberOfComponentsPerPixel(), label=label)
+    check_size(image.GetSize(), label=label)
+    if (components := image.GetNumberOfComponentsPerPixel()) > 1 or "complex" in image.GetPixelIDTypeAsString():
+        raise InputError(
+            f"{label} has {max(components, 2)} values in each voxel: give one volume, with one real value."
+        )
     geometry = _spatial(Geometry.of(image))
     if not np.isfinite(geometry.origin + geometry.spacing + geometry.direction).all() or min(geometry.spacing) <= 0:
         raise InputError(f"{label} has no valid position or voxel size: convert it again from the original scan.")
@@ -67,12 +76,10 @@ def as_volume(image: sitk.Image, *, label: str) -> sitk.Image:
 def check_size(size: Sequence[int], *, components: int = 1, label: str) -> None:
     """Refuse what is not one volume, or is too large to allocate."""
     dimensions = " x ".join(map(str, size))
-    if math.prod(size) > MOST_VOXELS:
+    if math.prod(size) * components > MOST_VOXELS:
         raise InputError(f"{label} claims {dimensions} voxels, over the limit of {MOST_VOXELS:,}: check its header.")
     if len(size) < 3 or min(size) < 1 or math.prod(size[3:]) > 1:
         raise InputError(f"{label} has {dimensions} voxels, which is not one 3D volume: give one volume a file.")
-    if components > 1:
-        raise InputError(f"{label} has {components} values in each voxel: give a scan with one, not a colour image.")
 
 
 def is_sheared(axes: Floats) -> bool:

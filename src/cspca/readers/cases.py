@@ -1,0 +1,110 @@
+"""A case that has been found from names and headers, and not yet read."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+import msgspec
+from msgspec import Struct
+
+from cspca.clinical import Clinical
+from cspca.errors import InputError
+from cspca.exam import Exam
+from cspca.readers.scans import Scan, Volume, assemble_exam
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+
+class Choice(Struct, frozen=True, kw_only=True):
+    """Which file or series serves as a scan, and why. It holds no folder names, and nothing that names a patient."""
+
+    scan: Scan
+    source: str
+    reason: str
+    alternatives: tuple[str, ...] = ()
+
+
+class Identity(Struct, frozen=True, kw_only=True):
+    """Whose DICOM study a case is, and where it lies. This belongs in the lookup file and nowhere else."""
+
+    patient_id: str = ""
+    accession_number: str = ""
+    study_uid: str = ""
+    path: str
+
+
+class StoredScan(Protocol):
+    """A volume file or a DICOM series."""
+
+    @property
+    def path(self) -> Path | None:
+        """Its file, if it is one volume on disk."""
+
+    def stamp(self) -> str:
+        """Text that changes when its files do."""
+
+    def read(self) -> Volume: ...
+
+    def datasets(self) -> tuple[Dataset, ...]:
+        """Its DICOM instances in slice order, without pixel data."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """A case that has been read. DICOM results refer to `t2w_datasets`, which is empty for volumes."""
+
+    exam: Exam
+    t2w_datasets: tuple[Dataset, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseSource:
+    """All that is needed to read one case, in this process or another.
+
+    Attributes:
+        name: Safe as a folder name, and unique in its input even where letter case is ignored.
+        notes: What is already known to be missing.
+        refusal: Why the case cannot be read, if its names or headers already show that.
+    """
+
+    name: str
+    scans: Mapping[Scan, StoredScan] = field(default_factory=dict)
+    choices: tuple[Choice, ...] = ()
+    clinical: Clinical = field(default_factory=Clinical)
+    identity: Identity | None = None
+    notes: tuple[str, ...] = ()
+    refusal: str | None = None
+
+    @property
+    def paths(self) -> dict[Scan, Path]:
+        """The scans that are volume files on disk."""
+        return {scan: stored.path for scan, stored in self.scans.items() if stored.path}
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash that changes when the chosen files, the choice or the clinical values do."""
+        stamps = [stored.stamp() for stored in self.scans.values()]
+        return short_hash(
+            repr((stamps, self.choices, msgspec.to_builtins(self.clinical), self.notes, self.refusal)), 32
+        )
+
+    def read(self) -> Case:
+        """Decode and check the scans."""
+        if self.refusal:
+            raise InputError(self.refusal)
+        volumes = {scan: stored.read() for scan, stored in self.scans.items()}
+        exam = assemble_exam(volumes[Scan.T2W], volumes[Scan.ADC], volumes.get(Scan.HBV), clinical=self.clinical)
+        return Case(replace(exam, notes=exam.notes + self.notes), self.scans[Scan.T2W].datasets())
+
+    def refused(self, error: InputError) -> CaseSource:
+        """The case with a refusal. An earlier one stands."""
+        return replace(self, refusal=self.refusal or str(error))
+
+
+def short_hash(text: str, length: int) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:length]

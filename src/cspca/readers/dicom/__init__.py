@@ -1,0 +1,1 @@
+"""DICOM exports to cases: headers -> stacks of slices -> a choice among them -> volumes."""

@@ -1,0 +1,130 @@
+"""The files of an input, on disk or inside zips."""
+
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
+
+from msgspec import Struct
+
+from cspca.errors import InputError
+from cspca.readers.limits import LARGEST_MEMBER_BYTES, MOST_EXPANSION, MOST_FILES
+
+READ_ERRORS = (OSError, EOFError, KeyError, NotImplementedError, zipfile.BadZipFile, zlib.error)
+"""What reading a file or a zip's member raises when it is gone, forbidden or damaged."""
+SYSTEM_NAMES = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir"}
+
+
+class InputFile(Struct, frozen=True, order=True, gc=False):
+    """A file on disk, or the `member` of a zip there. Paths are strings because an export has very many."""
+
+    path: str
+    member: str = ""
+
+    @property
+    def location(self) -> Path:
+        """Where the file seems to be, if a zip is taken for a folder. It is for naming, and is never opened."""
+        return Path(self.path, self.member.replace("\\", "/").lstrip("/"))
+
+    def read(self, size: int = -1) -> bytes:
+        with _open_zip(self.path).open(self.member) if self.member else Path(self.path).open("rb") as file:
+            return file.read(size)
+
+    def stamp(self) -> str:
+        """Text that changes when the content does."""
+        try:
+            if self.member:
+                member = _open_zip(self.path).getinfo(self.member)
+                return f"{member.file_size} {member.CRC}"
+            status = Path(self.path).stat()
+        except READ_ERRORS:
+            return "unreadable"
+        return f"{status.st_size} {status.st_mtime_ns}"
+
+    def with_suffix(self, suffix: str) -> "InputFile":
+        if self.member:
+            return InputFile(self.path, str(PurePosixPath(self.member).with_suffix(suffix)))
+        return InputFile(str(Path(self.path).with_suffix(suffix)))
+
+
+@dataclass
+class Listing:
+    """What a search found.
+
+    Attributes:
+        closed: The folders and zips that could not be searched, each with a reason that does not name it, because
+            an export's paths often hold patients' names.
+    """
+
+    files: list[InputFile] = field(default_factory=list)
+    closed: dict[Path, str] = field(default_factory=dict)
+
+
+def list_files(source: Path, *, exclude: Path | None = None) -> Listing:
+    """Every file in a folder or zip, at any depth, but for hidden ones and those in the folder `exclude`."""
+    listing = Listing()
+    for path in _walk(source, listing, exclude=exclude) if source.is_dir() else [str(source)]:
+        try:
+            listing.files += _members(path) if path.lower().endswith(".zip") else [InputFile(path)]
+        except InputError as error:
+            listing.closed[Path(path)] = str(error)
+        if len(listing.files) > MOST_FILES:
+            raise InputError(f"The input holds over the limit of {MOST_FILES:,} files: run it in parts.")
+    listing.files.sort()
+    return listing
+
+
+def _walk(root: Path, listing: Listing, *, exclude: Path | None) -> Iterator[str]:
+    """Regular files. Links are followed, but no folder is searched twice."""
+    seen, pending = {root.resolve(), *([exclude.resolve()] if exclude else [])}, [root]
+    while pending:
+        folder = pending.pop()
+        try:
+            with os.scandir(folder) as scan:
+                entries = sorted((entry for entry in scan if not _is_hidden(entry.name)), key=lambda entry: entry.name)
+            for entry in entries:
+                if entry.is_dir() and (target := Path(entry).resolve()) not in seen:
+                    seen.add(target)
+                    pending.append(Path(entry))
+                elif entry.is_file() or (entry.is_symlink() and not Path(entry).exists()):
+                    yield entry.path
+        except OSError as cause:
+            listing.closed[folder] = f"This folder cannot be listed ({cause.strerror}): let this user read it."
+
+
+def _members(path: str) -> list[InputFile]:
+    """A zip's files. Python never unpacks more than the stated sizes, so checking those is enough."""
+    try:
+        members = [member for member in _open_zip(path).infolist() if not member.is_dir()]
+    except (*READ_ERRORS, ValueError) as cause:
+        raise InputError("This zip is truncated, damaged or may not be read: copy it again.") from cause
+    members = [member for member in members if not any(map(_is_hidden, PurePosixPath(member.filename).parts))]
+    sizes = [member.file_size for member in members]
+    if max(sizes, default=0) > LARGEST_MEMBER_BYTES or sum(sizes) > MOST_EXPANSION * Path(path).stat().st_size:
+        raise InputError(
+            f"This zip unpacks to over {MOST_EXPANSION} times its size, or holds a file over "
+            f"{LARGEST_MEMBER_BYTES >> 30} GiB: unpack it yourself if you trust it."
+        )
+    if any(member.flag_bits & 1 or member.filename.lower().endswith(".zip") for member in members):
+        raise InputError("This zip has a password or holds further zips: unpack it first.")
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        raise InputError("This zip is packed by another method than deflate: unpack it first.")
+    return [InputFile(path, member.filename) for member in members]
+
+
+def _is_hidden(name: str) -> bool:
+    return (name.startswith(".") and name != "..") or name in SYSTEM_NAMES
+
+
+def _open_zip(path: str) -> zipfile.ZipFile:
+    status = Path(path).stat()
+    return _cached_zip(path, (status.st_size, status.st_mtime_ns, os.getpid()))
+
+
+@lru_cache(maxsize=1)
+def _cached_zip(path: str, version: tuple[int, ...]) -> zipfile.ZipFile:
+    """Keep the last zip's index. A changed file, or a forked process, must open its own."""
+    return zipfile.ZipFile(path)
