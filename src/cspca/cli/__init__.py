@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cspca.cli import container, demo, evaluate, experiment, simulate, train
+from cspca.cli import container, demo, evaluate, experiment, predict, prepare, simulate, train
 from cspca.errors import CspcaError
 
 TRAINING_MODULES = {"cspca_training", "grand_challenge_metrics", "matplotlib", "monai", "picai_eval", "sklearn"}
@@ -18,6 +18,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command()(predict.predict)
+app.command()(prepare.prepare)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(experiment.experiment)

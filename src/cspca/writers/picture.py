@@ -182,8 +182,8 @@ def _row(scene: Scene, z: int) -> Image.Image:
         panel = scene.panel(scan, z).convert("RGB")
         panel.paste(outlines, mask=outlines)
         pen = ImageDraw.Draw(panel)
-        marks = {scan: (8, 14, "lm"), "R": (8, PANEL / 2, "lm"), "L": (PANEL - 8, PANEL / 2, "rm")}
-        marks |= {"A": (PANEL / 2, 14, "mm"), "10 mm": (PANEL - 8, PANEL - 22, "rm")}
+        marks = {scan: (8, 14, "lm"), "R": (8, PANEL // 2, "lm"), "L": (PANEL - 8, PANEL // 2, "rm")}
+        marks |= {"A": (PANEL // 2, 14, "mm"), "10 mm": (PANEL - 8, PANEL - 22, "rm")}
         for text, (x, y, anchor) in marks.items():
             pen.text((x, y), text, fill=INK, font=_font(15), anchor=anchor, stroke_width=2, stroke_fill=PAPER)
         pen.rectangle((PANEL - 9 - 10 / scene.pixel_mm, PANEL - 12, PANEL - 7, PANEL - 8), fill=INK, outline=PAPER)

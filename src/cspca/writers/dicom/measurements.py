@@ -15,7 +15,7 @@ SIDES = {"left": codes.SCT.Left, "right": codes.SCT.Right}
 
 
 def measurement_report(result: Result, source: Source, seg: hd.seg.Segmentation) -> sr.ComprehensiveSR:
-    groups = [_case_group(result, source), *(_lesion_group(lesion, source, seg) for lesion in result.lesions)]
+    groups = [_lesion_group(lesion, source, seg) for lesion in result.lesions]
     if result.is_determined:
         volume = sr.Measurement(codes.SCT.Volume, result.gland_volume_ml, concepts.MILLILITRE)
         groups.append(_segment_group(len(result.lesions) + 1, source, seg, [volume]))
@@ -23,7 +23,7 @@ def measurement_report(result: Result, source: Source, seg: hd.seg.Segmentation)
     report = sr.MeasurementReport(
         observation_context=sr.ObservationContext(observer_device_context=sr.ObserverContext(codes.DCM.Device, device)),
         procedure_reported=codes.SCT.MultiparametricMRIOfProstate,
-        imaging_measurements=groups,
+        imaging_measurements=[_case_group(result, source), *groups],
     )
     return sr.ComprehensiveSR(
         evidence=[*source.instances, seg],

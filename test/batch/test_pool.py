@@ -1,0 +1,86 @@
+"""Workers, ranks and progress."""
+
+import logging
+import os
+import subprocess
+import sys
+
+import pytest
+
+import troublemaker
+from cspca.batch.pool import Failure, WorkerPool
+from cspca.batch.progress import progress
+from cspca.batch.ranks import Rank
+from cspca.errors import CspcaError
+
+
+def test_a_crash_or_an_error_costs_only_its_job_and_leaks_nothing(capfd):
+    jobs = ["a", "crash", "b", "refuse", "bug", "chatter", "torch", "c"]
+    with WorkerPool(troublemaker.attempt, jobs, workers=2) as pool:
+        values = {outcome.job: outcome.value for outcome in pool.outcomes()}
+    assert [values[job] for job in ("a", "b", "c", "torch", "refuse")] == ["A", "B", "C", False, Failure("Refused.")]
+    assert "crashed (Segmentation fault)" in values["crash"].reason
+    assert "KeyError in troublemaker.py" in values["bug"].reason
+    assert "Doe" not in values["bug"].reason + capfd.readouterr().err
+
+
+def test_a_hang_costs_only_its_job():
+    with WorkerPool(troublemaker.attempt, ["hang", "a", "b"], workers=2, time_limit_s=3) as pool:
+        values = {outcome.job: outcome.value for outcome in pool.outcomes()}
+    assert (values["a"], values["b"]) == ("A", "B")
+    assert "stopped after 3 s" in values["hang"].reason
+
+
+def test_questions_are_answered_here_and_a_failed_answer_costs_only_its_job():
+    with WorkerPool(troublemaker.ask, [3, 0, 4], workers=1) as pool:
+        three, zero, four = (outcome.value for outcome in pool.outcomes(lambda number: 12 // number + 1))
+    assert (three, four) == (3, 4)
+    assert "ZeroDivisionError" in zero.reason
+
+
+def test_workers_end_when_their_parent_is_killed(tmp_path):
+    code = (
+        "import os, sys, pathlib, time, troublemaker; from cspca.batch.pool import WorkerPool\n"
+        "with WorkerPool(troublemaker.report_and_wait, [path := pathlib.Path(sys.argv[1])], workers=1):\n"
+        "    while not path.exists(): time.sleep(0.02)\n"
+        "    os.kill(os.getpid(), 9)"
+    )
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    # A worker that lived on would hold the pipe open past the time limit.
+    ended = subprocess.run(
+        [sys.executable, "-c", code, tmp_path / "pid"], env=environment, stdout=subprocess.PIPE, timeout=30
+    )
+    assert ended.returncode == -9
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ("", Rank(0, 1)),
+        ("RANK=1 WORLD_SIZE=4 SLURM_PROCID=0 SLURM_NTASKS=2", Rank(1, 4)),
+        ("SLURM_JOB_ID=9 SLURM_STEP_ID=0 SLURM_PROCID=1 SLURM_NTASKS=8 SLURM_STEP_NUM_TASKS=2", Rank(1, 2)),
+        ("SLURM_JOB_ID=9 SLURM_PROCID=0 SLURM_NTASKS=8", Rank(0, 1)),  # a batch script that does not call srun
+    ],
+)
+def test_ranks_come_from_the_launcher(variables, expected, monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(pair.split("=") for pair in variables.split()))
+    assert Rank.from_environment() == expected
+
+
+def test_a_rank_beyond_the_count_is_refused(monkeypatch):
+    monkeypatch.setattr(os, "environ", {"RANK": "2", "WORLD_SIZE": "2"})
+    with pytest.raises(CspcaError, match="do not name a rank"):
+        Rank.from_environment()
+
+
+def test_progress_is_plain_lines_off_a_terminal_and_a_bar_on_one(capsys, caplog, monkeypatch):
+    caplog.set_level(logging.INFO, "cspca")
+    with progress(2, "Predicting") as advance:
+        advance("[red]a: 50%")
+    assert (caplog.messages, capsys.readouterr().out) == (["[1/2] [red]a: 50%"], "")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    with progress(2, "Predicting") as advance:
+        advance("[red]a: 50%")
+    shown = capsys.readouterr().out
+    assert all(text in shown for text in ("━", "1/2", "[red]a: 50%"))
+    assert len(caplog.messages) == 1
