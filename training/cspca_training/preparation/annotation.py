@@ -1,0 +1,96 @@
+"""One case's label files, read and brought to its two grids."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cspca.errors import InputError
+from cspca.geometry import Geometry, Region
+from cspca.working import WorkingExam
+from cspca_training.dataset import Annotation, GlandSource, Labels, Truth
+from cspca_training.preparation.labelling import CaseLabels, Unlabelled
+from cspca_training.preparation.legend import Legend
+from cspca_training.preparation.masks import NOTHING, Drawing, in_view, read_lesion_mask, read_mask
+from cspca_training.preparation.scribble_files import read_scribbles
+
+
+@dataclass(frozen=True, kw_only=True)
+class Annotated:
+    """If `gland_source` is the model, `labels.gland` is still empty. `notes` tell of lesions that lost voxels."""
+
+    annotation: Annotation
+    gland_source: GlandSource
+    labels: Labels
+    truth: Truth
+    notes: tuple[str, ...]
+
+
+def annotate(files: CaseLabels, legend: Legend, exam: WorkingExam) -> Annotated:
+    """Lesion scribbles take the place of a lesion mask. A gland mask takes the place of gland scribbles."""
+    scribbles = read_scribbles(files.scribbles, legend, exam.native)
+    annotation, lesions = _lesions(files, scribbles.lesion)
+    place = Drawing.traced if annotation is Annotation.SCRIBBLES else Drawing.on
+    lesion = in_view(place(lesions, exam.grid), exam.grid)
+    true_lesion = lesions.on(exam.native)
+    if true_lesion.voxels and not in_view(true_lesion, exam.native).voxels:
+        raise _misplaced(files.lesion_mask)
+
+    gland_source, true_gland = GlandSource.MODEL, NOTHING
+    gland = in_view(scribbles.gland.traced(exam.grid), exam.grid)
+    if files.gland_mask and (mask := read_mask(files.gland_mask)).region.voxels:
+        gland_source, gland, true_gland = GlandSource.MASK, mask.resampled(exam.grid), mask.resampled(exam.native)
+        if not gland.voxels:
+            raise _misplaced(files.gland_mask)
+    elif gland.voxels:
+        gland_source = GlandSource.SCRIBBLES
+
+    unmarked = np.count_nonzero(lesion.dense(exam.grid.shape), axis=(1, 2)) == 0
+    labels = Labels(
+        lesion=lesion,
+        gland=gland,
+        peripheral_zone=_peripheral_zone(files, exam.grid),
+        lesion_free=np.zeros_like(unmarked) if annotation is Annotation.SCRIBBLES else unmarked,
+    )
+    return Annotated(
+        annotation=annotation,
+        gland_source=gland_source,
+        labels=labels,
+        truth=Truth(lesion=true_lesion, gland=true_gland),
+        notes=_losses(lesions, exam.grid, whole=annotation is Annotation.MASK),
+    )
+
+
+def _lesions(files: CaseLabels, scribbled: Drawing) -> tuple[Annotation, Drawing]:
+    if scribbled.region.voxels:
+        if files.positive is False:
+            raise InputError(
+                f"{files.scribbles[0]} marks a lesion, but the case is listed as negative: correct either."
+            )
+        return Annotation.SCRIBBLES, scribbled
+    if files.positive is False and not files.lesion_mask:
+        return Annotation.NEGATIVE, scribbled
+    if files.scribbles and not files.lesion_mask:
+        raise Unlabelled(f"{files.scribbles[0]} marks no lesion: mark one, or list the case as negative in a table.")
+    mask = read_lesion_mask(files)
+    return Annotation.MASK if mask.region.voxels else Annotation.NEGATIVE, mask
+
+
+def _peripheral_zone(files: CaseLabels, grid: Geometry) -> Region:
+    return read_mask(files.zone_mask, value=files.peripheral_value).resampled(grid) if files.zone_mask else NOTHING
+
+
+def _losses(lesions: Drawing, grid: Geometry, *, whole: bool) -> tuple[str, ...]:
+    notes = []
+    for part in lesions.parts():
+        indices = grid.to_indices(part.points)
+        seen = np.mean(np.all((indices >= -0.5) & (indices < np.array(grid.shape) - 0.5), axis=1))
+        if seen < 0.5:
+            notes.append("A lesion lies mostly or wholly outside the working grid. Evaluation still counts it.")
+        elif whole and not part.resampled(grid).voxels:
+            notes.append("A lesion shrinks below one working voxel, and is kept as one. Evaluation still counts it.")
+    return tuple(dict.fromkeys(notes))
+
+
+def _misplaced(mask: Path | None) -> InputError:
+    return InputError(f"{mask} marks nothing inside the T2 scan: check that it belongs to this exam.")
