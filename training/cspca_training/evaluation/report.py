@@ -181,7 +181,7 @@ def _coverage_warnings(evaluation: Evaluation) -> Iterator[str]:
     if unlabelled := evaluation.unlabelled:
         yield f"Cases with no label were not scored ({len(unlabelled)}): {some(unlabelled)}."
     if left_out := evaluation.left_out:
-        yield f"Labelled cases that were not predicted are no part of these figures ({len(left_out)}): {some(left_out)}."
+        yield f"Labelled cases that were not predicted are not in these figures ({len(left_out)}): {some(left_out)}."
 
 
 def _validity_warnings(evaluation: Evaluation) -> Iterator[str]:

@@ -13,12 +13,13 @@ from cspca.storage import whole_file
 from cspca.views import PAPER_SHAPE
 from cspca.working import Channel, Tissue
 from cspca_training.dataset import Case, Dataset
+from cspca_training.recipe import Strategy
 
 if TYPE_CHECKING:
     from cspca.detector import Detector
 
 Planes = NDArray[np.uint8]
-"""(4, y, x): T2 and ADC as grey levels, then the annotation and the prediction as `Tissue`."""
+"""(5, y, x): T2 and ADC as grey levels, then the annotation, scribbles in it, and the prediction as `Tissue`."""
 
 SIZE_QUANTILES = (0.5, 0.8)
 """The examples are the positive cases at these ranks of lesion size, so that no prediction has a say in the choice."""
@@ -43,6 +44,8 @@ def read_examples(path: Path) -> dict[str, Planes]:
 
 
 def _planes(detector: "Detector", dataset: Dataset, case: Case) -> Planes:
+    from cspca_training.scribbles import scribble_gland, scribble_lesions  # they need torch, which drawing does not
+
     exam, labels = dataset.exam(case), dataset.labels(case)
     widest = labels.lesion.box.start[0] + int(labels.lesion.mask.sum(axis=(1, 2)).argmax())
     centre = (labels.gland if labels.gland.voxels else labels.lesion).centroid
@@ -52,7 +55,12 @@ def _planes(detector: "Detector", dataset: Dataset, case: Case) -> Planes:
     greys = [255 * np.clip(scans[channel] / white, 0, 1) for channel, white in whites.items()]
     prediction = detector.predict_working(exam)
     lesions = [resample_region(lesion.region, exam.native, exam.grid) for lesion in prediction.lesions]
-    maps = [_tissues(labels.gland, [labels.lesion], box), _tissues(prediction.working_gland, lesions, box)]
+    scribbles = scribble_lesions(labels.lesion, Strategy.RANDOM_VALID, seed=0)
+    maps = [
+        _tissues(labels.gland, [labels.lesion], box),
+        _tissues(scribble_gland(labels.gland, seed=0), [scribbles], box),
+        _tissues(prediction.working_gland, lesions, box),
+    ]
     return np.array([*greys, *maps]).astype(np.uint8)
 
 

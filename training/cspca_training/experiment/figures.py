@@ -128,7 +128,7 @@ def _examples(comparisons: Sequence[Comparison], out: Path) -> Figure | None:
     if not lines:
         return None
     rows = list(dict.fromkeys(row for by_row in lines.values() for row in by_row))
-    titles = ["T2", "ADC", "Annotation", *map(row_label, rows)]
+    titles = ["T2", "ADC", "Annotation", "Scribbles", *map(row_label, rows)]
     figure = Figure(figsize=(0.6 + 1.5 * len(titles), 0.7 + 1.5 * len(lines)), layout="constrained")
     figure.suptitle("Predictions of each model's first fold: gland in blue, lesions in red")
     panels = figure.subplots(len(lines), len(titles), squeeze=False, subplot_kw={"xticks": [], "yticks": []})
@@ -136,12 +136,13 @@ def _examples(comparisons: Sequence[Comparison], out: Path) -> Figure | None:
         axes.set_title(literal(title), fontsize="small")
     for line, (name, by_row) in zip(panels, lines.items(), strict=True):
         line[0].set_ylabel(literal(name), fontsize="x-small")
-        t2w, adc, annotation, _ = next(iter(by_row.values()))
+        t2w, adc, annotation, scribbles, _ = next(iter(by_row.values()))
         _show(line[0], t2w)
         _show(line[1], adc)
         _show(line[2], t2w, annotation)
+        _show(line[3], t2w, scribbles)
         for row, planes in by_row.items():
-            _show(line[3 + rows.index(row)], t2w, planes[-1])
+            _show(line[4 + rows.index(row)], t2w, planes[-1])
     return figure
 
 
