@@ -6,12 +6,15 @@ stdout, and stderr gets only doubts about the result and the reason for a failur
 """
 
 import argparse
+import gc
+import os
 import sys
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NoReturn
 
 from cspca.challenge.layout import DETECTION_MAP, INPUT, LIKELIHOOD, OUTPUT, model_in_use
-from cspca.detector import Detector
 from cspca.errors import CspcaError
 from cspca.prediction import Prediction
 from cspca.readers.grand_challenge import read_grand_challenge
@@ -20,10 +23,14 @@ from cspca.writers.picai import write_detection_map
 
 
 def process(case: Path, output: Path, model: Path) -> None:
-    exam = read_grand_challenge(case)
-    detector = Detector.load(model)
+    with ThreadPoolExecutor(1) as reader:  # ITK unpacks the scans while torch is imported, which is half of a run
+        reading = reader.submit(read_grand_challenge, case)
+        from cspca.detector import Detector
+
+        detector = Detector.load(model)
     print(f"Model: {detector.identity}, from {model}")
     print(f"Device: {detector.ensemble.device}, {str(detector.ensemble.precision).removeprefix('torch.')}")
+    exam = reading.result()
     for note in exam.notes:
         print(f"Note: {note}")
     prediction = detector.predict_exam(exam)
@@ -70,5 +77,14 @@ def main(arguments: list[str]) -> int:
     return 1
 
 
+def run_once() -> NoReturn:
+    """Be the whole process. Collecting garbage among torch's modules, and unloading them, would add half a second."""
+    gc.disable()
+    status = main(sys.argv[1:])
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    run_once()

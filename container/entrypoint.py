@@ -16,7 +16,7 @@ def main() -> None:
         if is_grand_challenge(INPUT):
             import process
 
-            sys.exit(process.main([]))
+            process.run_once()
         sys.argv += ["predict", str(INPUT), "-o", str(OUTPUT)]
     if sys.argv[1] in ("predict", "demo"):
         sys.argv.insert(2, f"--model={model_in_use()}")  # the user's own --model comes later, and wins

@@ -17,7 +17,7 @@ from cspca.views import Framing, View
 
 
 def _write_model(folder, *, name="toy", gland_level=1.05, lesion_level=1.35, steepness=10.0, extraction="peaks"):
-    """One that calls a voxel gland, and lesion, where the high-b scan (with half the T2, for gland) is above a level."""
+    """One that calls a voxel gland where high-b plus half the T2 is bright, and lesion where high-b is brighter."""
     weight = torch.zeros(3, 3, 1, 1)
     weight[1:, 0] = 10.0
     weight[1:, 2, 0, 0] = torch.tensor([20.0, 20.0 + steepness])

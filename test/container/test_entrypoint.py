@@ -13,7 +13,7 @@ def start(monkeypatch):
     calls = []
     monkeypatch.setattr(entrypoint, "model_in_use", lambda: "mounted")
     monkeypatch.setattr(cli, "main", lambda: sys.exit(calls.append(sys.argv[1:])))
-    monkeypatch.setattr(process, "main", lambda arguments: calls.append("process.py"))
+    monkeypatch.setattr(process, "run_once", lambda: sys.exit(calls.append("process.py")))
 
     def started(folder, *arguments):
         monkeypatch.setattr(entrypoint, "INPUT", folder)

@@ -1,10 +1,14 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import process
 import pytest
 import SimpleITK as sitk
 
+from cspca import Detector
 from cspca.challenge.layout import DETECTION_MAP, LIKELIHOOD, model_in_use
 from cspca.challenge.rules import read_valid_outcome
 from cspca.geometry import Geometry, Region
@@ -51,6 +55,13 @@ def test_a_clean_case_behind_a_link_gives_a_valid_result_and_no_stderr(run, job,
     outcome = valid_outcome(output)
     assert phantom().overlap(Region.of(outcome.scores == outcome.scores.max())) > 0.5
     assert outcome.likelihood == pytest.approx(outcome.scores.max())
+
+
+def test_the_script_keeps_its_log_and_status_though_it_exits_abruptly(toy_model, tmp_path):
+    command = [sys.executable, process.__file__, "--input", tmp_path, "--output", tmp_path, "--model", toy_model]
+    done = subprocess.run(command, env=os.environ | {"PYTHONUNBUFFERED": ""}, capture_output=True, text=True)
+    assert (done.returncode, done.stdout[:10]) == (1, "Model: toy")
+    assert "holds no volume" in done.stderr
 
 
 def test_every_real_exam_passes_the_outside_check(shared, tmp_path, capfd):
@@ -118,7 +129,7 @@ def test_a_crash_ends_in_one_line(run, output, monkeypatch, capfd):
     def crash(*_):
         raise RuntimeError("CUDA error\nout of memory")
 
-    monkeypatch.setattr(process.Detector, "predict_exam", crash)
+    monkeypatch.setattr(Detector, "predict_exam", crash)
     assert run() == 1
     assert capfd.readouterr().err.splitlines()[-1] == "error: cspca failed with RuntimeError: CUDA error out of memory"
     assert not (output / DETECTION_MAP).exists()
