@@ -4,6 +4,7 @@ import logging
 import os
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -84,3 +85,18 @@ def test_progress_is_plain_lines_off_a_terminal_and_a_bar_on_one(capsys, caplog,
     shown = capsys.readouterr().out
     assert all(text in shown for text in ("━", "1/2", "[red]a: 50%"))
     assert len(caplog.messages) == 1
+
+
+def test_under_torchrun_a_rank_waits_for_the_others(monkeypatch):
+    import torch.distributed
+
+    store = torch.distributed.HashStore()
+    monkeypatch.setattr(torch.distributed, "rendezvous", lambda *_, **__: iter([(store, 0, 2)]))
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "run")
+    first = threading.Thread(target=Rank(0, 2).wait_for_others, daemon=True)
+    first.start()
+    first.join(0.2)
+    assert first.is_alive()
+    Rank(1, 2).wait_for_others()
+    first.join(10)
+    assert not first.is_alive()

@@ -5,11 +5,16 @@ import errno
 import json
 import logging
 import os
+import re
+import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import msgspec
+import pydicom
 import pytest
 import SimpleITK as sitk
 from typer.testing import CliRunner
@@ -19,9 +24,12 @@ from cspca.batch.output import OutputFolder
 from cspca.batch.ranks import Rank
 from cspca.cli import app
 from cspca.errors import CspcaError
+from cspca.exam import Exam
 from cspca.model.manifest import STARTER_MODEL, read_manifest
 from cspca.phantom import phantom
 from cspca.storage import write_json
+from cspca.writers.result import read_result
+from dicom_builder import write_study
 from findings import findings
 
 CASE_FILES = ["cspca_detection_map.mha", "gland_mask.mha", "picture.png", "report.html", "result.json"]
@@ -118,7 +126,8 @@ def test_a_batch_goes_on_past_bad_cases_and_a_rerun_does_only_what_changed(model
 
 def test_new_clinical_values_a_lost_file_or_another_model_redo_a_case(model, tmp_path):
     exams, out, table = add_exams(tmp_path / "exams", "a", "b", "c"), tmp_path / "out", tmp_path / "psa.csv"
-    predict(exams, out)
+    table.write_text("case,psad\na,0.1\n")
+    predict(exams, out, "--clinical", table)
     table.write_text("case,psad\na,0.25\n")
     (out / "b/picture.png").unlink()
     (out / "b/notes.txt").write_text("mine")
@@ -206,3 +215,45 @@ def test_ranks_share_the_cases_and_write_one_summary(model, tmp_path, monkeypatc
     monkeypatch.setenv("SLURM_PROCID", "0")
     assert predict(exams, out).exit_code == 1
     assert statuses(out) == {"a": "done", "b": "failed", "c": "done"}
+
+
+def test_a_dicom_export_gets_dicom_results_and_only_the_lookup_says_who_is_who(model, tmp_path, caplog):
+    export, out, exam = tmp_path / "export", tmp_path / "out", Exam(**small_scans())
+    write_study(export / "Doe^John", exam, study="1", tags={"PatientName": "Doe^John", "PatientID": "=MRN1"})
+    damaged = write_study(export / "Doe^Jack", exam, study="2", tags={"PatientName": "Doe^Jack", "PatientID": "MRN2"})
+    cut_short(damaged["t2w"][3])
+    ran = predict(export, out)
+    with (out / "lookup.csv").open(newline="") as file:
+        lookup = {row["patient_id"]: row for row in csv.DictReader(file)}
+    good, bad = lookup["'=MRN1"], lookup["MRN2"]
+    assert (ran.exit_code, statuses(out)) == (1, {good["case"]: "done", bad["case"]: "failed"})
+    assert (good["accession_number"], good["source_path"]) == ("A1", str(export / "Doe^John"))
+    assert names(out / good["case"]) == [*CASE_FILES, "seg.dcm", "sr.dcm"]
+    assert pydicom.dcmread(out / good["case"] / "seg.dcm").StudyInstanceUID == good["study_uid"]
+    said = (caplog.text + ran.output + predict(export, None, "--dry-run").output).encode()
+    telling = re.compile(rb"Doe\^|MRN\d\b|19500102")
+    leaks = {path.name for path, content in contents(out).items() if telling.search(content)}
+    assert (leaks, telling.search(said)) == ({"lookup.csv", "seg.dcm", "sr.dcm"}, None)
+
+
+def test_zipped_volumes_leave_no_unpacked_copy(model, tmp_path):
+    archive = shutil.make_archive(tmp_path / "exams", "zip", add_exams(tmp_path / "exams", "a"))
+    assert predict(archive, tmp_path / "out").exit_code == 0
+    assert names(tmp_path / "out/a") == CASE_FILES
+
+
+def test_a_killed_run_resumes_to_the_detector_s_own_results(detector, tmp_path):
+    exams, out = add_exams(tmp_path / "exams", "a", "b", "c"), tmp_path / "out"
+    command = [sys.executable, "-m", "cspca", "predict", exams, "-o", out, "--workers", "1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
+        assert any(line.startswith(b"[1/3] a: ") for line in run.stdout)
+        run.kill()
+        assert run.stderr.read() == b""
+    assert statuses(out)["c"] == "pending"
+    finished = (out / "a/result.json").stat().st_mtime_ns
+    assert predict(exams, out).exit_code == 0
+    assert (out / "a/result.json").stat().st_mtime_ns == finished
+    expected = detector.predict(**small_scans())
+    for case in "abc":
+        assert names(out / case) == CASE_FILES
+        assert read_result(out / case / "result.json").likelihood == pytest.approx(expected.likelihood, abs=0.005)
