@@ -24,6 +24,7 @@ Value = TypeVar("Value")
 Work = Callable[[Job], Generator[Any, Any, Value]] | Callable[[Job], Value]
 
 TIME_LIMIT_S = 600.0
+_DAMAGED = ": its files are probably damaged, so export them again."
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class WorkerPool(Generic[Job, Value]):
         if not worker.pipe.poll():
             if time.monotonic() - worker.since < self._time_limit_s:
                 return None
-            return self._give_up(worker, f"It was stopped after {self._time_limit_s:g} s without progress")
+            return self._give_up(worker, f"It was stopped after {self._time_limit_s:g} s without progress{_DAMAGED}")
         try:
             message = worker.pipe.recv()
         except (EOFError, OSError):
@@ -131,11 +132,11 @@ class WorkerPool(Generic[Job, Value]):
         self._start_next(worker)
         return outcome
 
-    def _give_up(self, worker: _Worker[Job], cause: str) -> Outcome[Job, Value]:
+    def _give_up(self, worker: _Worker[Job], reason: str) -> Outcome[Job, Value]:
         self._busy.remove(worker)
         worker.stop()
         self._start_next()
-        return Outcome(worker.job, Failure(f"{cause}: its files are probably damaged, so export them again."))
+        return Outcome(worker.job, Failure(reason))
 
     def _start_next(self, idle: _Worker[Job] | None = None) -> None:
         for job in self._jobs:
@@ -150,9 +151,9 @@ class WorkerPool(Generic[Job, Value]):
 
 def _cause_of_death(exit_code: int | None) -> str:
     if exit_code == -signal.SIGKILL:
-        return "The process that handled it was killed, perhaps for want of memory"
+        return "The process that handled it was killed, perhaps for want of memory: run again with more."
     how = signal.strsignal(-exit_code) if exit_code and exit_code < 0 else f"exit status {exit_code}"
-    return f"The process that handled it crashed ({how})"
+    return f"The process that handled it crashed ({how}){_DAMAGED}"
 
 
 def _serve(work: Work[Job, Value], pipe: Connection) -> None:
