@@ -164,9 +164,10 @@ def _paint(slab: _Slab) -> Floats:
         tissue[:, inside] += np.minimum(share[inside], 1) * (np.array(organ.signal)[:, None] - tissue[:, inside])
     t2w, adc, hbv, mottle = tissue
     coarse, fine = _texture(slab, 4.5, seed=1), _texture(slab, 1.6, seed=2)
-    t2w *= np.exp(mottle * (coarse + fine))
-    adc *= np.exp(0.45 * mottle * coarse)
-    hbv *= np.exp(-0.2 * mottle * coarse)
+    # The last bit of a float32 exponential depends on the processor, and would now and then change a rounded voxel.
+    t2w *= np.exp(mottle * (coarse + fine), dtype=np.float64)
+    adc *= np.exp(0.45 * mottle * coarse, dtype=np.float64)
+    hbv *= np.exp(-0.2 * mottle * coarse, dtype=np.float64)
     return tissue[:3]
 
 
