@@ -27,7 +27,7 @@ class Tissue(Enum):
     CORTEX = (0.15, 0.0, 0.1, 0.2)
     MARROW = (1.5, 0.0, 0.2, 0.17)
     VESSEL = (0.2, 0.4, 0.25, 0.3)
-    PLEXUS = (1.55, 0.5, 0.4, 0.4)
+    PLEXUS = (1.55, 1.0, 0.22, 0.4)
     WALL = (0.45, 1.2, 0.55, 0.22)
     MUCOSA = (0.75, 1.1, 0.7, 0.35)
     GAS = (0.15, 0.0, 0.1, 0.6)
@@ -62,8 +62,8 @@ def paint_pelvis(anatomy: Anatomy) -> Tensor:
     scans = values.index_select(1, labels).view(4, *grid.shape)
     fibres = smooth_noise(grid.shape, grid, (9, 2.2, 3.5))
     patches = smooth_noise(grid.shape, grid, 7)
-    strands = torch.threshold(0.35 - patches.abs(), 0, 0).mul_(fibres.clamp(0, 1))
-    scans[0] *= torch.exp_(scans[3] * torch.add(0.8 * fibres, patches, alpha=0.45)).mul_(1 - 1.1 * strands)
+    strands = torch.threshold(0.35 - patches.abs(), 0, 0).mul_(fibres.clamp(0, 1)).mul_(scans[3].clamp(max=0.1))
+    scans[0] *= torch.exp_(scans[3] * torch.add(0.8 * fibres, patches, alpha=0.45)).mul_(1 - 11 * strands)
     scans[1:3] *= 1 + 0.4 * scans[3] * patches.clamp_(-2, 2)
     return scans[:3]
 

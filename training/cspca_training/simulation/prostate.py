@@ -44,8 +44,8 @@ def _healthy(anatomy: Anatomy) -> Tensor:
     zone = anatomy.depth_of(anatomy.peripheral.within(anatomy.box))
     peripheral = (zone / 2 + 0.5).clamp(0, 1)
     _, y, x = anatomy.offsets.unbind(-1)
-    central = 0.12 * smooth_noise(shape, grid, 5) + _nodules(anatomy) - 0.04
-    outer = uniform(0.1, 0.65) + uniform(0.1, 0.22) * smooth_noise(shape, grid, (8, 8, 5))
+    central = 0.17 * smooth_noise(shape, grid, 5) + _nodules(anatomy) - 0.04
+    outer = uniform(0.15, 0.7) + uniform(0.1, 0.22) * smooth_noise(shape, grid, (8, 8, 5))
     glandular = torch.lerp(central, outer, peripheral)
     t2 = torch.exp(glandular + 0.15 * smooth_noise(shape, grid, 1.8))
     adc = uniform(1.22, 1.4) * torch.exp(0.5 * glandular + 0.04 * smooth_noise(shape, grid, 4))
