@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from cspca.components import components
 from cspca.geometry import Region
 from cspca.quiet import import_quietly
 from cspca_training.dataset import Annotation
+from cspca_training.evaluation.bootstrap import Bootstrap, intervals
 from cspca_training.evaluation.matching import Detection, Match, dice, match_lesions, match_scribbles
 from cspca_training.evaluation.scores import CaseScore, Metric, Scores
 
@@ -95,3 +97,13 @@ def test_dice():
     nothing = Region.of(np.zeros(SHAPE, dtype=bool))
     assert dice(found, truth) == pytest.approx(2 * 16 / (32 + 64))
     assert (dice(nothing, truth), dice(found, nothing)) == (0, None)
+
+
+def test_the_bootstrap_keeps_a_patients_exams_together():
+    studies = [case([Match(True, 0.9)]), case([Match(True, 0.0)])]
+    together = [replace(study, patient=patient) for patient in "abc" for study in studies]
+    apart = [replace(study, patient=str(number)) for number, study in enumerate(together)]
+    narrow, wide = (intervals(Bootstrap.of(cases, rounds=40).values) for cases in (together, apart))
+    assert (narrow[Metric.MAX_SENSITIVITY].low, narrow[Metric.MAX_SENSITIVITY].high) == (0.5, 0.5)
+    assert wide[Metric.MAX_SENSITIVITY].low < 0.5 < wide[Metric.MAX_SENSITIVITY].high
+    assert Metric.AUROC not in wide

@@ -8,7 +8,15 @@ import typer
 from cspca.cli import container, demo, evaluate, experiment, predict, prepare, simulate, train
 from cspca.errors import CspcaError
 
-TRAINING_MODULES = {"cspca_training", "grand_challenge_metrics", "matplotlib", "monai", "picai_eval", "sklearn"}
+TRAINING_MODULES = {
+    "cspca_training",
+    "grand_challenge_metrics",
+    "matplotlib",
+    "monai",
+    "picai_eval",
+    "sklearn",
+    "zlib_ng",
+}
 
 app = typer.Typer(
     help="Detect clinically significant prostate cancer in biparametric MRI. Research software, not a medical device.",

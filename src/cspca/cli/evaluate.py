@@ -13,7 +13,7 @@ def evaluate(
         Argument(help="The output of `cspca predict`, RUN/oof, or a folder of detection maps or nnDetection boxes."),
     ],
     truth: Annotated[Path, Option(help="A picai_labels checkout, a prepared data set, or a folder of masks.")],
-    output: Annotated[Path, Option("--output", "-o", help="Where metrics.json, cases.csv and the plots go.")],
+    output: Annotated[Path, Option("--output", "-o", help="The folder for metrics.json, a table and plots.")],
     against: Annotated[Path | None, Option(help="Another model's predictions, to compare with case by case.")] = None,
     subset: Annotated[bool, Option("--subset", help="Cases with no prediction are no part of this test.")] = False,
     bootstrap: Annotated[int, Option(min=0, max=100_000, help="Rounds of the patient-level bootstrap.")] = 1000,

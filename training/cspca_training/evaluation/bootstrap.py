@@ -69,5 +69,7 @@ def _samples(cases: Sequence[CaseScore], rounds: int) -> Iterator[Scores]:
     for case in cases:
         by_patient.setdefault(case.patient, []).append(case)
     patients = [by_patient[patient] for patient in sorted(by_patient)]
-    for draws in np.random.default_rng(0).integers(len(patients), size=(rounds, len(patients))):
+    generator = np.random.default_rng(0)
+    for _ in range(rounds):
+        draws = generator.integers(len(patients), size=len(patients))
         yield Scores([case for draw in draws for case in patients[draw]])

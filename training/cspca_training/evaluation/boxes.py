@@ -67,7 +67,8 @@ def _read(path: Path) -> _Boxes:
             raise ValueError("it is far too large")
         with path.open("rb") as file:
             content = _NumbersUnpickler(file).load()
-        return msgspec.convert(msgspec.to_builtins(content, enc_hook=lambda array: array.values), _Boxes)
+        fields = {name: value.values if isinstance(value, _Array) else value for name, value in content.items()}
+        return msgspec.convert(fields, _Boxes)
     except Exception as cause:  # a damaged pickle can raise nearly anything
         raise InputError(
             f"{path} cannot be read as nnDetection's boxes ({cause}): use its val_predictions or test_predictions."

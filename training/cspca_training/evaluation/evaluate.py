@@ -1,4 +1,4 @@
-"""`cspca evaluate`: from folders of predictions and labels to `metrics.json`, `cases.csv` and plots."""
+"""`cspca evaluate`: from folders of predictions and labels to `metrics.json`, `case_scores.csv` and plots."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -38,7 +38,7 @@ def evaluate(
     report = Report.of(evaluations[0], bootstraps[0])
     if against:
         report = replace(report, comparison=Comparison.of(evaluations[0], evaluations[1], bootstraps))
-    _write_cases(evaluations, out / "cases.csv")
+    _write_cases(evaluations, out / "case_scores.csv")
     draw_curves(evaluations, bootstraps, out)
     write_json(out / "metrics.json", report)
     return report

@@ -10,13 +10,12 @@ from cspca.hardware import allowed_cores
 from cspca_training.dataset import Annotation
 from cspca_training.evaluation.boxes import BOXES_SUFFIX, read_boxes
 from cspca_training.evaluation.labels import LabelledCase, LabelSet
-from cspca_training.evaluation.maps import placed, read_detection_map, same_grid
+from cspca_training.evaluation.maps import placed, read_detection_map, read_drawing, same_grid
 from cspca_training.evaluation.matching import dice
 from cspca_training.evaluation.outputs import Output, OutputSet
 from cspca_training.evaluation.scores import CaseScore, Scores
 from cspca_training.evaluation.scoring import match
 from cspca_training.preparation.labelling import Unlabelled
-from cspca_training.preparation.masks import read_mask
 
 MOST_THREADS = 8
 """Each holds a few whole volumes."""
@@ -122,6 +121,6 @@ def _score(name: str, output: Output | None, truth: LabelledCase) -> CaseScore:
 def _gland_dice(output: Output, truth: LabelledCase) -> float | None:
     if output.gland_mask is None or truth.gland is None:
         return None
-    found, gland = read_mask(output.gland_mask), truth.gland()
+    found, gland = read_drawing(output.gland_mask), truth.gland()
     aligned = same_grid(gland.geometry, found.geometry)
     return dice(found.region, gland.region if aligned else gland.resampled(found.geometry))

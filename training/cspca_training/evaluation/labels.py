@@ -7,8 +7,9 @@ from pathlib import Path
 
 from cspca.errors import InputError
 from cspca_training.dataset import INDEX_NAME, Annotation, Case, Dataset
+from cspca_training.evaluation.maps import read_drawing
 from cspca_training.preparation.labelling import CaseLabels, patient_of
-from cspca_training.preparation.masks import Drawing, mask_files, read_lesion_mask, read_mask
+from cspca_training.preparation.masks import Drawing, mask_files, read_lesion_mask
 from cspca_training.preparation.picai_labels import is_picai_labels, read_picai_labels
 from cspca_training.simulation.plan import PLAN_NAME
 
@@ -63,9 +64,16 @@ def _in_files(labels: CaseLabels, *, simulated: bool) -> LabelledCase:
     return LabelledCase(
         patient=labels.patient,
         simulated=simulated,
-        lesions=partial(read_lesion_mask, labels),
-        gland=partial(read_mask, labels.gland_mask) if labels.gland_mask else None,
+        lesions=partial(_lesions, labels),
+        gland=partial(read_drawing, labels.gland_mask) if labels.gland_mask else None,
     )
+
+
+def _lesions(labels: CaseLabels) -> Drawing:
+    lesions = read_drawing(labels.lesion_mask) if labels.lesion_mask else None
+    if lesions and labels.positive in (None, lesions.region.voxels > 0):
+        return lesions
+    return read_lesion_mask(labels)  # which says what is wrong
 
 
 def _prepared(dataset: Dataset, case: Case) -> LabelledCase:

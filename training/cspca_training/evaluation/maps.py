@@ -1,4 +1,4 @@
-"""Detection maps from files. picai_eval ignores geometry and lets most faults pass, so they are checked here."""
+"""Maps and masks from files. picai_eval ignores geometry and lets most faults pass; these checks do not."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from cspca.components import components
 from cspca.errors import InputError
 from cspca.geometry import Box, Geometry, Region
-from cspca.readers.volumes import read_volume
 from cspca_training.evaluation.matching import Detection
-from cspca_training.preparation.masks import Drawing
+from cspca_training.evaluation.sparse import Sparse, read_sparse
+from cspca_training.preparation.masks import Drawing, label_values
 
 SAME_GRID_MM = 0.5
 """Grids of one size whose corners agree this well are one grid, with headers that were rounded differently."""
@@ -60,14 +59,21 @@ def placed(drawing: Drawing, grid: Geometry) -> Region:
     return Region(region.box.shifted(wide.start), region.mask)
 
 
+def read_drawing(path: Path) -> Drawing:
+    """A mask's voxels that hold any label."""
+    labels, geometry = read_sparse(path)
+    region = Region.of(labels.values > 0, labels.region.box.start)
+    label_values(labels.under(region), path)
+    return Drawing(region, geometry)
+
+
 def read_detection_map(path: Path) -> DetectionMap:
     if path.suffix == ".npy":
-        scores = _read_array(path)
-        return DetectionMap(path=path, detections=_detections(scores, path), shape=scores.shape, geometry=None)
-    image = read_volume(path)
-    geometry = Geometry.of(image)
+        array = _read_array(path)
+        return DetectionMap(path=path, detections=_detections(Sparse.of(array), path), shape=array.shape, geometry=None)
+    scores, geometry = read_sparse(path)
     bare = geometry == Geometry(geometry.size, (1, 1, 1), (0, 0, 0), (1, 0, 0, 0, 1, 0, 0, 0, 1))
-    detections = _detections(sitk.GetArrayViewFromImage(image), path)
+    detections = _detections(scores, path)
     return DetectionMap(path=path, detections=detections, shape=geometry.shape, geometry=None if bare else geometry)
 
 
@@ -81,14 +87,13 @@ def _read_array(path: Path) -> NDArray[Any]:
     return scores
 
 
-def _detections(scores: NDArray[Any], path: Path) -> list[Detection]:
-    marked = Region.of(scores != 0)
-    values = scores[marked.box.slices][marked.mask]
+def _detections(scores: Sparse, path: Path) -> list[Detection]:
+    values = scores.under(scores.region)
     if not ((values > 0) & (values <= 1)).all():
         raise InputError(f"{path} has values that are not between 0 and 1: give each lesion a score in that range.")
     detections = []
-    for part in components(marked):
-        values = scores[part.box.slices][part.mask]
+    for part in components(scores.region):
+        values = scores.under(part)
         if values.min() != values.max():
             raise InputError(
                 f"{path} is not a detection map, as voxels that touch have different values: extract lesion "

@@ -30,6 +30,7 @@ class Output:
     likelihood: float | None = None
     gland_mask: Path | None = None
     model: ModelIdentity | None = None
+    is_determined: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +54,8 @@ class OutputSet:
 
 
 def open_outputs(folder: Path) -> OutputSet:
-    has_summary = (folder / SUMMARY_NAME).is_file()
+    is_ours = (folder / MANIFEST_NAME).is_file() or any(folder.glob(f"*/{RESULT_NAME}"))
+    has_summary = is_ours and (folder / SUMMARY_NAME).is_file()
     cases: dict[str, Output] = {}
     for path in sorted(folder.glob("[!.]*")):
         name = path.name if path.is_dir() else _case_of(path.name)
@@ -95,6 +97,7 @@ def _in_folder(folder: Path, *, ours: bool) -> Output | None:
         likelihood=result.likelihood,
         gland_mask=gland if gland.is_file() else None,
         model=result.model,
+        is_determined=result.is_determined,
     )
 
 

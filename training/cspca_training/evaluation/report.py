@@ -178,6 +178,8 @@ def _models(evaluation: Evaluation) -> list[str]:
 def _coverage_warnings(evaluation: Evaluation) -> Iterator[str]:
     if failures := evaluation.failures:
         yield f"Cases with no prediction were scored as wrong ({len(failures)}): {some(failures)}."
+    if undetermined := [name for name, output in evaluation.outputs.cases.items() if not output.is_determined]:
+        yield f"Cases with no gland in view keep their likelihood of 0.5 ({len(undetermined)}): {some(undetermined)}."
     if unlabelled := evaluation.unlabelled:
         yield f"Cases with no label were not scored ({len(unlabelled)}): {some(unlabelled)}."
     if left_out := evaluation.left_out:
