@@ -1,6 +1,7 @@
 """`cspca evaluate`, from folders to `metrics.json`."""
 
 import csv
+import dataclasses
 import json
 import shutil
 import subprocess
@@ -210,10 +211,15 @@ def test_folders_with_nothing_to_pair_are_refused(maps, masks, tmp_path, evaluat
 
 
 def test_it_says_when_the_model_trained_on_scored_patients(dataset, tmp_path, evaluate):
-    write_predictions(tmp_path / "out", PREDICTIONS.items(), manifest(patients="12", held_out="2"))
+    model = manifest(patients="12", held_out="2")
+    predictions = [(name, dataclasses.replace(each, model=model.identity())) for name, each in PREDICTIONS.items()]
+    write_predictions(tmp_path / "out", predictions, model)
     report = evaluate(tmp_path / "out", dataset.folder)
     assert report.trained_on == ["1_1"]
     assert any("trained on the patients of 1 of 4 cases" in line for line in report.lines())
+
+    write_predictions(tmp_path / "out", predictions, manifest())
+    assert "It is unknown whether the model was trained" in evaluate(tmp_path / "out", dataset.folder).warnings[0]
 
 
 def test_it_says_when_cases_are_simulated(out, masks, tmp_path, evaluate):

@@ -44,11 +44,7 @@ class Evaluation:
         return self.labels.cases[case.name].simulated
 
     def trained_on(self, case: CaseScore) -> bool | None:
-        """Whether a network that predicted the case had trained on its patient, if the folder tells."""
-        manifest, output = self.outputs.manifest, self.outputs.cases.get(case.name)
-        if manifest is None or output is None or output.model is None:
-            return None
-        return manifest.trained_on(case.patient, output.model.folds)
+        return self.outputs.trained_on(case.name, case.patient)
 
 
 def choose_cases(folders: Sequence[OutputSet], labels: LabelSet, *, subset: bool) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
@@ -51,6 +52,17 @@ class OutputSet:
     @property
     def given(self) -> set[str]:
         return {*self.cases, *self.failures}
+
+    def trained_on(self, case: str, patient: str) -> bool | None:
+        """Whether a network that predicted the case had trained on its patient. Only the latest model can tell."""
+        model = self.cases[case].model if case in self.cases else None
+        if self.manifest is None or model is None or model.digest != self._digest:
+            return None
+        return self.manifest.trained_on(patient, model.folds)
+
+    @cached_property
+    def _digest(self) -> str | None:
+        return self.manifest.identity().digest if self.manifest else None
 
 
 def open_outputs(folder: Path) -> OutputSet:

@@ -188,6 +188,7 @@ def _coverage_warnings(evaluation: Evaluation) -> Iterator[str]:
 
 def _validity_warnings(evaluation: Evaluation) -> Iterator[str]:
     cases, manifest = evaluation.scores.cases, evaluation.outputs.manifest
+    ours = {name for name, output in evaluation.outputs.cases.items() if output.model}
     if simulated := sum(map(evaluation.is_simulated, cases)):
         yield f"{simulated} of {len(cases)} cases are simulated, so these figures say little about real exams."
     if seen := [case.name for case in cases if evaluation.trained_on(case)]:
@@ -195,6 +196,8 @@ def _validity_warnings(evaluation: Evaluation) -> Iterator[str]:
             f"The model was trained on the patients of {len(seen)} of {len(cases)} cases ({some(seen)}), so these "
             "figures do not measure it: score RUN/oof or other patients."
         )
+    elif unknown := [case.name for case in cases if case.name in ours and evaluation.trained_on(case) is None]:
+        yield f"It is unknown whether the model was trained on these cases ({len(unknown)}): {some(unknown)}."
     elif manifest and {patient_hash(case.patient) for case in cases} & set(manifest.provenance.patients):
         yield "These are out-of-fold predictions. Where checkpoints were chosen on the same folds, that flatters them."
     if len(models := _models(evaluation)) > 1:

@@ -57,7 +57,7 @@ class Sparse:
 
 def read_sparse(path: Path) -> tuple[Sparse, Geometry]:
     geometry = read_geometry(path)
-    with suppress(zlib_ng.error, struct.error, ValueError, KeyError):
+    with suppress(zlib_ng.error, struct.error, ValueError, KeyError):  # type: ignore[arg-type]  # a wrong stub
         return Sparse.of(_unpacked_slices(path, geometry.shape)), geometry
     image = read_volume(path)
     return Sparse.of(sitk.GetArrayViewFromImage(image)), geometry
