@@ -84,7 +84,8 @@ def _entry(exam: _Found, filed: Mapping[str, CaseLabels], drawn: Mapping[str, tu
             labels = with_row(labels, row)
     except InputError as error:
         return Exclusion(case.name, Reason.FAILED, str(error))
-    labels = replace(labels, scribbles=(*labels.scribbles, *drawn.get(case.name, ())))
+    patient = _hashed_patient(case) or labels.patient
+    labels = replace(labels, patient=patient, scribbles=(*labels.scribbles, *drawn.get(case.name, ())))
     if not (labels.lesion_mask or labels.scribbles or labels.positive is False):
         detail = "It has no lesion mask or scribbles: give it either, or list it as negative in a table."
         return Exclusion(case.name, Reason.UNLABELLED, detail)
@@ -99,9 +100,11 @@ def _find_exams(source: Path, *, exclude: Path | None) -> list[_Found]:
         if not rows:
             raise InputError(f"{tables[0]} has no rows: add one for each exam.")
         named = with_unique_names(cases, [case.name for case in cases])
-        return [_Found(case, _patient(listed), [row]) for case, listed, row in zip(named, cases, rows, strict=True)]
+        return [
+            _Found(case, patient_of(listed.name), [row]) for case, listed, row in zip(named, cases, rows, strict=True)
+        ]
     images = next((source / name for name in ("imagesTr", "images") if (source / name).is_dir()), source)
-    return [_Found(case, _patient(case)) for case in find_cases(images, exclude=exclude)]
+    return [_Found(case, patient_of(case.name)) for case in find_cases(images, exclude=exclude)]
 
 
 def _prostate158_tables(source: Path) -> list[Path]:
@@ -110,10 +113,9 @@ def _prostate158_tables(source: Path) -> list[Path]:
     return [path for path in paths if PROSTATE158_ANATOMY.encode() in path.read_bytes().lower()]
 
 
-def _patient(case: CaseSource) -> str:
-    """A DICOM patient ID is hashed, since data sets travel."""
-    patient_id = case.identity and case.identity.patient_id
-    return short_hash(patient_id, 12) if patient_id else patient_of(safe_name(case.name))
+def _hashed_patient(case: CaseSource) -> str | None:
+    """What stands for a DICOM study's patient ID, since data sets travel."""
+    return short_hash(case.identity.patient_id, 12) if case.identity and case.identity.patient_id else None
 
 
 def _with_table(found: Sequence[_Found], path: Path) -> list[_Found]:
