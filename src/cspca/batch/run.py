@@ -1,6 +1,7 @@
 """A batch from start to end. This process holds the model, and workers read and write around it."""
 
 import errno
+import gc
 import logging
 import os
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ from cspca.batch.pool import Failure, WorkerPool
 from cspca.batch.progress import progress
 from cspca.batch.ranks import Rank
 from cspca.errors import CspcaError
-from cspca.hardware import Device, allowed_cores
+from cspca.hardware import Device
 from cspca.model.manifest import MANIFEST_NAME, Manifest
 from cspca.readers.cases import CaseSource, short_hash
 from cspca.storage import write_json
@@ -27,8 +28,6 @@ from cspca.writers.summary import SUMMARY_NAME, Entry, Status, write_summary
 
 logger = logging.getLogger(__name__)
 
-FEWEST_WORKERS, MOST_WORKERS = 2, 3
-"""Two keep the model fed. Three of the largest exams, with the model, stay under 2 GB."""
 DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 """These would fail every further case too, so they stop the batch."""
 
@@ -42,7 +41,7 @@ class Batch:
     model: Path
     manifest: Manifest
     device: Device
-    workers: int | None
+    workers: int
     rank: Rank
 
     def run(self) -> None:
@@ -100,9 +99,9 @@ class Batch:
             raise
 
     def _predict(self, jobs: Sequence[Job]) -> None:
-        workers = self.workers or min(max(allowed_cores(), FEWEST_WORKERS), MOST_WORKERS)
-        with WorkerPool[Job, Result](process, jobs, workers=workers) as pool:
-            from cspca.detector import Detector  # torch loads while the workers start and read
+        with WorkerPool[Job, Result](process, jobs, workers=self.workers) as pool:
+            with _without_garbage_collection():
+                from cspca.detector import Detector  # torch loads while the workers start and read
 
             detector = Detector.load(self.model, device=self.device)
             logger.info("Model %s, on %s.", detector.identity, detector.ensemble.device)
@@ -147,6 +146,17 @@ class Batch:
                 write_summary(entries, folder / SUMMARY_NAME)
                 write_index(entries, folder / INDEX_NAME)
             written, entries = entries, self.entries() if self.rank.count > 1 else entries
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Torch's objects live as long as the process. Searching them for garbage, on import and at exit, takes 0.5 s."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _findings(result: Result) -> str:

@@ -30,9 +30,7 @@ def predict(
         Path | None, Option(help="A CSV of DICOM series numbers to use instead, with the columns case,t2w,adc,hbv.")
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only show which scans would be used, and why.")] = False,
-    workers: Annotated[
-        int | None, Option(min=1, help="Processes that read and write. Default: one a core, but 2 or 3.")
-    ] = None,
+    workers: Annotated[int, Option(min=1, help="Processes that read and write, at up to 600 MB each.")] = 2,
 ) -> None:
     """Detect csPCa in every exam of INPUT. Open OUTPUT/index.html afterwards.
 

@@ -145,7 +145,7 @@ def _grey(voxels: NDArray[np.float32], black: float, white: float) -> NDArray[np
 
 
 def _outline(overlay: Image.Image, mask: Mask, colour: str, *, width: int) -> tuple[int, ...] | None:
-    """Draw a smooth line just outside a mask, where it hides none of it, and return its bounds in the panel."""
+    """Draw a smooth line around a mask, which widens outwards so as to hide little, and return its bounds in the panel."""
     if not mask.any():
         return None
     box = Box.around(mask[None]).grown((0, 4, 4))
@@ -153,7 +153,8 @@ def _outline(overlay: Image.Image, mask: Mask, colour: str, *, width: int) -> tu
     shape = Image.fromarray(box.cut(mask[None])[0] * np.uint8(255))
     soft = shape.resize((shape.width * zoom, shape.height * zoom), Image.Resampling.BILINEAR).filter(SMOOTHING)
     # The blur makes a ramp of about 50 grey levels a pixel across the edge; a band of those levels is a line.
-    line = soft.point(lambda level: min(255, max(0, 6 * min(level - 65 + 30 * width, 165 - level))))
+    levels = np.arange(256)
+    line = soft.point(np.clip(6 * np.minimum(levels - 65 + 30 * width, 165 - levels), 0, 255).tolist())
     left, top = box.start[2] * zoom, box.start[1] * zoom
     ink = Image.new("RGBA", line.size, colour)
     ink.putalpha(line)
