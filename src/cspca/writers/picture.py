@@ -145,7 +145,7 @@ def _grey(voxels: NDArray[np.float32], black: float, white: float) -> NDArray[np
 
 
 def _outline(overlay: Image.Image, mask: Mask, colour: str, *, width: int) -> tuple[int, ...] | None:
-    """Draw a smooth line around a mask, which widens outwards so as to hide little, and return its bounds in the panel."""
+    """Draw a smooth line on and just outside the edge of a mask, and return its bounds in the panel."""
     if not mask.any():
         return None
     box = Box.around(mask[None]).grown((0, 4, 4))
