@@ -1,8 +1,7 @@
 """PSA values from a table's row or from Grand Challenge's JSON file."""
 
+import json
 from pathlib import Path
-
-import msgspec
 
 from cspca.clinical import Clinical
 from cspca.errors import InputError
@@ -11,7 +10,7 @@ from cspca.readers.tables import Row, column_name
 PSA = ("psa", "psa_report", "total_psa")
 PSA_DENSITY = ("psad", "psa_density", "psad_report")
 PROSTATE_VOLUME = ("prostate_volume", "prostate_volume_report", "volume")
-LARGEST = {PSA: 100_000, PSA_DENSITY: 1000, PROSTATE_VOLUME: 2000}
+LARGEST: dict[tuple[str, ...], float] = {PSA: 100_000, PSA_DENSITY: 1000, PROSTATE_VOLUME: 2000}
 """Beyond these, in ng/mL, ng/mL² and mL, a value is in another unit or is not a measurement."""
 
 
@@ -25,10 +24,12 @@ def clinical_of(row: Row) -> Clinical:
 def read_clinical_json(path: Path) -> Clinical:
     """Read one JSON object. Any key may be missing or null, and a number may be in quotes."""
     try:
-        values = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, object] | None)
-    except (OSError, UnicodeError, msgspec.DecodeError) as cause:
-        raise InputError(f"{path} cannot be read ({cause}): give one JSON object, in UTF-8.") from cause
-    cells = {column_name(key): str(value).strip() for key, value in (values or {}).items()}
+        values = json.loads(path.read_bytes()) or {}
+    except (OSError, ValueError, RecursionError) as cause:
+        raise InputError(f"{path} cannot be read ({cause}): give one JSON object.") from cause
+    if not isinstance(values, dict):
+        raise InputError(f"{path} holds no JSON object: give one, with keys such as PSA_report.")
+    cells = {column_name(key): str(value).strip() for key, value in values.items()}
     return clinical_of(Row(path=path, cells=cells))
 
 

@@ -61,38 +61,50 @@ class Listing:
 
     files: list[InputFile] = field(default_factory=list)
     closed: dict[Path, str] = field(default_factory=dict)
+    entries: int = 0
+
+    def count(self, entries: int) -> None:
+        self.entries += entries
+        if self.entries > MOST_FILES:
+            raise InputError(f"The input holds over the limit of {MOST_FILES:,} files and folders: run it in parts.")
 
 
 def list_files(source: Path, *, exclude: Path | None = None) -> Listing:
     """Every file in a folder or zip, at any depth, but for hidden ones and those in the folder `exclude`."""
     listing = Listing()
     for path in _walk(source, listing, exclude=exclude) if source.is_dir() else [str(source)]:
+        if not path.lower().endswith(".zip"):
+            listing.files.append(InputFile(path))
+            continue
         try:
-            listing.files += _members(path) if path.lower().endswith(".zip") else [InputFile(path)]
+            members = _members(path)
         except InputError as error:
             listing.closed[Path(path)] = str(error)
-        if len(listing.files) > MOST_FILES:
-            raise InputError(f"The input holds over the limit of {MOST_FILES:,} files: run it in parts.")
+        else:
+            listing.count(len(members))
+            listing.files += members
     listing.files.sort()
     return listing
 
 
 def _walk(root: Path, listing: Listing, *, exclude: Path | None) -> Iterator[str]:
-    """Regular files. Links are followed, but no folder is searched twice."""
-    seen, pending = {root.resolve(), *([exclude.resolve()] if exclude else [])}, [root]
+    """Regular files, and broken links so that their cases are refused. Links are followed, but never in a circle."""
+    pending = [(root, {root.resolve(), *root.resolve().parents, *([exclude.resolve()] if exclude else [])})]
     while pending:
-        folder = pending.pop()
+        folder, barred = pending.pop()
         try:
             with os.scandir(folder) as scan:
-                entries = sorted((entry for entry in scan if not _is_hidden(entry.name)), key=lambda entry: entry.name)
-            for entry in entries:
-                if entry.is_dir() and (target := Path(entry).resolve()) not in seen:
-                    seen.add(target)
-                    pending.append(Path(entry))
-                elif entry.is_file() or (entry.is_symlink() and not Path(entry).exists()):
-                    yield entry.path
+                entries = [entry for entry in scan if not _is_hidden(entry.name)]
         except OSError as cause:
             listing.closed[folder] = f"This folder cannot be listed ({cause.strerror}): let this user read it."
+            continue
+        for entry in entries:
+            listing.count(1)
+            if _is_folder(entry):
+                if (real := Path(entry).resolve()) not in barred:
+                    pending.append((Path(entry), barred | {real}))
+            elif entry.is_file(follow_symlinks=False) or (entry.is_symlink() and not _is_special(Path(entry))):
+                yield entry.path
 
 
 def _members(path: str) -> list[InputFile]:
@@ -113,6 +125,18 @@ def _members(path: str) -> list[InputFile]:
     if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
         raise InputError("This zip is packed by another method than deflate: unpack it first.")
     return [InputFile(path, member.filename) for member in members]
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:
+        return False
+
+
+def _is_special(link: Path) -> bool:
+    """Whether a link leads to a pipe or device, which would never finish being read."""
+    return os.access(link, os.F_OK) and not link.is_file()
 
 
 def _is_hidden(name: str) -> bool:

@@ -1,9 +1,11 @@
 """Which row of a user's table belongs to which case. A wrong match is worse than none, so doubt is a refusal."""
 
+import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,10 +15,12 @@ from cspca.readers.clinical import PROSTATE_VOLUME, PSA, PSA_DENSITY, clinical_o
 from cspca.readers.names import safe_name
 from cspca.readers.tables import Row, Table, read_table
 
-CASE = ("case", "case_id", "case_name", "subject_id")
+logger = logging.getLogger(__name__)
+
+CASE = ("case", "case_id", "subject_id")
 PATIENT = ("patient_id", "patient", "mrn")
 ACCESSION = ("accession_number", "accession", "accession_no")
-KEY_COLUMNS = (*CASE, *PATIENT, *ACCESSION, "id")
+KEY_COLUMNS = (*chain.from_iterable(zip(CASE, PATIENT, ACCESSION, strict=True)), "id")
 PICAI_NAME = re.compile(r"(\d+)_\d+")
 ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
 
@@ -34,7 +38,10 @@ def join_clinical(cases: Sequence[CaseSource], path: Path) -> list[CaseSource]:
     table = read_table(path, keys=KEY_COLUMNS)
     if not table.has(*PSA, *PSA_DENSITY):
         raise InputError(f"{path} has no column named psa or psad: add one, with {PROSTATE_VOLUME[0]} if you have it.")
-    return [_with_clinical(case, rows) for case, rows in zip(cases, match_rows(cases, table), strict=True)]
+    matches = match_rows(cases, table)
+    if not any(matches):
+        logger.warning("No row of %s names any of the cases, so none has clinical values: check its IDs.", path)
+    return [_with_clinical(case, rows) for case, rows in zip(cases, matches, strict=True)]
 
 
 def match_rows(cases: Sequence[CaseSource], table: Table) -> list[list[Row] | InputError]:
@@ -51,19 +58,21 @@ def match_rows(cases: Sequence[CaseSource], table: Table) -> list[list[Row] | In
     studies = Counter(keys.patient for keys in wanted)
     known = {key for keys in wanted for key in keys}
     matches: list[list[Row] | InputError] = []
-    for keys in wanted:
+    for case, keys in zip(cases, wanted, strict=True):
         nearby = {key.lstrip("0") for key in keys} - known | set(keys)
         candidates = {row.place: (row_keys, row) for key in sorted(nearby) for row_keys, row in index.get(key, ())}
         try:
-            matches.append(_rows_of(keys, list(candidates.values()), studies=studies[keys.patient]))
+            matches.append(
+                _rows_of(keys, list(candidates.values()), studies=studies[keys.patient], dicom=bool(case.identity))
+            )
         except InputError as error:
             matches.append(error)
     return matches
 
 
-def _rows_of(case: Keys, candidates: list[tuple[Keys, Row]], *, studies: int) -> list[Row]:
+def _rows_of(case: Keys, candidates: list[tuple[Keys, Row]], *, studies: int, dicom: bool) -> list[Row]:
     exact = [(keys, row) for keys, row in candidates if _names_study(keys, case)]
-    for keys, row in exact:
+    for keys, row in exact if dicom else ():
         if any(ours and theirs and ours != theirs for ours, theirs in zip(case[1:], keys[1:], strict=True)):
             raise InputError(f"{row.place} names this case, but with another patient ID or accession number: check it.")
     if exact:

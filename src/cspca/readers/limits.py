@@ -5,7 +5,7 @@ MOST_VOXELS = 2**28
 EXTENTS_MM = (20, 1000)
 """The least and the most that a T2 spans along any of its axes."""
 MOST_FILES = 2_000_000
-"""In one input, counting those in zips."""
+"""Files and folders in one input, counting those in zips."""
 LARGEST_MEMBER_BYTES = 2**30
 """For one file in a zip, unpacked."""
 MOST_EXPANSION = 200

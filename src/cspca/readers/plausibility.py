@@ -24,10 +24,12 @@ GLAND_SHAPE = (10, 20, 20)
 """A small gland in the block's voxels, as (z, y, x). A scan must cover this much of the block in one piece."""
 ADC_UNITS = {1.0: "10^-6 mm²/s", 1e3: "10^-3 mm²/s", 1e6: "mm²/s", 1e12: "m²/s"}
 """What to multiply an ADC map in each unit by, to get the first."""
-ADC_LEVELS = (600.0, 3500.0)
-"""The range of an ADC map's upper quartile in the block, in 10⁻⁶ mm²/s: from dense tumour to free water."""
+ADC_LEVELS = (750.0, 4200.0)
+"""The range of an ADC map's 90th percentile in the block, in 10⁻⁶ mm²/s: from dense tumour to free water."""
 COARSEST_T2_MM = 1.5
 FINEST_DIFFUSION_MM = 0.8
+LEAST_WATERINESS = 0.65
+"""Eleven real ADC maps have 0.84 or more, and their high b-value scans 0.62 or less."""
 STEEPEST_TILT = 46.0
 
 
@@ -55,14 +57,14 @@ class Sample:
 
     @property
     def level(self) -> float:
-        """The upper quartile of the positive values, which masking and a few stray voxels leave alone."""
+        """The 90th percentile of the positive values, which masking and a few stray voxels leave alone."""
         positive = self.values[self.values > 0]
-        return float(np.percentile(positive, 75)) if positive.size else 0.0
+        return float(np.percentile(positive, 90)) if positive.size else 0.0
 
 
 def adc_factor(adc: Sample) -> float:
     """The factor of the unit that puts the map nearest to the ADC of tissue."""
-    return min(ADC_UNITS, key=lambda factor: abs(np.log(max(adc.level, 1e-30) * factor / 1400)))
+    return min(ADC_UNITS, key=lambda factor: abs(np.log(max(adc.level, 1e-30) * factor / 1800)))
 
 
 def is_axial(normal: Floats) -> bool:
@@ -74,14 +76,14 @@ def plane_name(normal: Floats) -> str:
     return "axial" if is_axial(normal) else "sagittal" if abs(normal[0]) > abs(normal[1]) else "coronal"
 
 
-def pair_doubts(t2w: Sample, adc: Sample) -> Iterator[str]:
+def pair_doubts(t2w: Sample, adc: Sample, *, hbv: Sample | None) -> Iterator[str]:
     """Reasons to distrust a T2 and ADC, the most telling first."""
     normal = t2w.geometry.axes[:, slice_axis(t2w.geometry)]
     if not is_axial(normal):
         yield f"{t2w.label} is a {plane_name(normal)} scan: give the axial T2."
     if faults := [fault for scan in (t2w, adc) if (fault := _fault(scan))] or list(_repeats(t2w, adc)):
         yield from faults
-    elif _has_adc_level(t2w) and (_is_masked(t2w, adc) or _is_blurrier(t2w, adc)):
+    elif _has_adc_level(t2w) and _is_diffusion(t2w, beside=adc):
         yield f"{t2w.label} looks like the ADC map and {adc.label} like the T2: swap them."
     elif t2w.pixel_mm > COARSEST_T2_MM:
         yield f"{t2w.label} has {t2w.pixel_mm:.1f} mm pixels, too coarse for a prostate T2: give the axial T2."
@@ -90,7 +92,7 @@ def pair_doubts(t2w: Sample, adc: Sample) -> Iterator[str]:
             f"{adc.label} has values near {adc.level:.3g}, which is no ADC in any usual unit: "
             "give the ADC map, not a high b-value or normalised scan."
         )
-    elif _darkens_fluid(adc, t2w):
+    elif _is_high_b(adc, t2w=t2w, hbv=hbv):
         yield f"{adc.label} is dark where the T2 shows fluid, as a high b-value scan is: give the ADC map."
 
 
@@ -129,27 +131,29 @@ def _covers_gland(scan: Sample) -> bool:
 
 
 def _has_adc_level(scan: Sample) -> bool:
-    """A z-scored map can land on the level by chance, but it averages zero."""
+    """A normalised map can land on the level by chance, but it averages zero or ends at one."""
     if not ADC_LEVELS[0] <= scan.level * adc_factor(scan) <= ADC_LEVELS[1]:
         return False
     voxels = sitk.GetArrayViewFromImage(scan.image).ravel()
     some = np.nan_to_num(voxels[:: voxels.size // 20_000 | 1] / scan.level).clip(-4, 4)
-    return bool(abs(some.mean()) > 0.1 * np.abs(some).mean())
+    return bool(abs(some.mean()) > 0.1 * np.abs(some).mean() and voxels.max() != 1)
 
 
-def _is_masked(t2w: Sample, adc: Sample) -> bool:
-    """Whether the T2 has holes that the ADC lacks. Scanners blank fat and air in ADC maps, and never in a T2."""
-    holes, adc_holes = t2w.values == 0, adc.values == 0
-    return bool((holes & ~adc_holes).mean() > 0.08 and (adc_holes & ~holes).mean() < 0.01)
+def _is_diffusion(scan: Sample, *, beside: Sample) -> bool:
+    """Whether, of two scans, this is the diffusion scan and the other the T2.
 
-
-def _is_blurrier(t2w: Sample, adc: Sample) -> bool:
-    """Diffusion is acquired on coarser pixels than T2, and stays smoother when it is resampled onto the T2's."""
-    if t2w.pixel_mm > max(FINEST_DIFFUSION_MM, 1.25 * adc.pixel_mm):
+    Diffusion has the coarser pixels. Once it is resampled onto the T2's, it is still the smoother scan, and the one
+    in which the scanner blanked fat and air.
+    """
+    coarse, fine = sorted((scan, beside), key=lambda each: -each.pixel_mm)
+    if coarse.pixel_mm > max(FINEST_DIFFUSION_MM, 1.25 * fine.pixel_mm):
+        return coarse is scan
+    holes, other_holes = scan.values == 0, beside.values == 0
+    if (holes & ~other_holes).mean() > 0.08 and (other_holes & ~holes).mean() < 0.01:
         return True
-    block = _central_block(t2w.geometry, (60.0, 60.0, 15.0), (1.0, 1.0, 3.0))
-    t2w_detail, adc_detail = (_fine_detail(_finite(resample(scan.image, block))) for scan in (t2w, adc))
-    return t2w_detail < min(0.3, 0.5 * adc_detail)
+    block = _central_block(scan.geometry, (60.0, 60.0, 15.0), (1.0, 1.0, 3.0))
+    detail, other_detail = (_fine_detail(_finite(resample(each.image, block))) for each in (scan, beside))
+    return detail < min(0.3, 0.5 * other_detail)
 
 
 def _fine_detail(values: NDArray[np.float32]) -> float:
@@ -160,22 +164,27 @@ def _fine_detail(values: NDArray[np.float32]) -> float:
     return float(np.median(curvature[varied]) / np.median(change[varied])) if varied.any() else 0.0
 
 
-def _darkens_fluid(scan: Sample, t2w: Sample) -> bool:
-    """Whether a scan's brightest parts are not T2-bright, and its detail runs against the T2's.
+def _is_high_b(adc: Sample, *, t2w: Sample, hbv: Sample | None) -> bool:
+    """Water is bright on both T2 and ADC, and dark at a high b-value, whatever the scan's scale.
 
-    Water is bright on both T2 and ADC, and dark at a high b-value, whatever the scan's scale.
+    A true map with little water in view can look dull too, but then its high b-value scan looks duller still.
+    """
+    wateriness = _wateriness(adc, t2w)
+    return wateriness < LEAST_WATERINESS and not (hbv and _wateriness(hbv, t2w) < wateriness)
+
+
+def _wateriness(scan: Sample, t2w: Sample) -> float:
+    """How T2-bright a scan's brightest twentieth is, as a rank from 0 to 1 among the tissue that it shows.
+
+    Fat outshines water on T2 and is left out: by the scanner's mask if there is one, or else as the scan's darker half.
+    The higher of the two ranks counts, less a tenth for the second, which runs higher on high b-value scans too.
     """
     tissue = ndimage.minimum_filter(np.minimum(scan.values, t2w.values), (1, 3, 3)) > 0
     if np.count_nonzero(tissue) < 1000:
-        return False
-    ranks = [np.searchsorted(np.sort(each.values[tissue]), each.values).astype(np.float32) for each in (scan, t2w)]
-    smooth, smooth_t2w = (ndimage.uniform_filter(rank, (1, 3, 3))[tissue] for rank in ranks)
-    wide, wide_t2w = (ndimage.uniform_filter(rank, (1, 7, 7))[tissue] for rank in ranks)
-    brightest, bright = smooth >= np.percentile(smooth, 97), smooth >= np.median(smooth)
-    t2w_rank = (smooth_t2w < np.median(smooth_t2w[brightest])).mean()
-    detail, t2w_detail = (smooth - wide)[bright], (smooth_t2w - wide_t2w)[bright]
-    covariance = np.mean((detail - detail.mean()) * t2w_detail)
-    return bool(t2w_rank < 0.6 and covariance < -0.06 * detail.std() * t2w_detail.std())
+        return 1.0
+    values, t2 = (ndimage.uniform_filter(each.values, (1, 3, 3))[tissue] for each in (scan, t2w))
+    darker = t2 <= np.percentile(t2[values >= np.percentile(values, 95)], 75)
+    return float(max(darker.mean(), darker[values >= np.median(values)].mean() - 0.1))
 
 
 def _central_block(t2w: Geometry, extent: tuple[float, ...], spacing: tuple[float, ...]) -> Geometry:

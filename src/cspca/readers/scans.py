@@ -67,10 +67,9 @@ def assemble_exam(
     grid = Geometry.of(t2w.image)
     _check_extent(grid, t2w.label)
     t2w_sample, adc_sample = (Sample.of(scan.image, label=scan.label, t2w=grid) for scan in (t2w, adc))
-    doubts = [*pair_doubts(t2w_sample, adc_sample), *doubts]
-    if hbv and (
-        found := [*hbv_doubts(Sample.of(hbv.image, label=hbv.label, t2w=grid), t2w=t2w_sample, adc=adc_sample)]
-    ):
+    hbv_sample = Sample.of(hbv.image, label=hbv.label, t2w=grid) if hbv else None
+    doubts = [*pair_doubts(t2w_sample, adc_sample, hbv=hbv_sample), *doubts]
+    if hbv_sample and (found := list(hbv_doubts(hbv_sample, t2w=t2w_sample, adc=adc_sample))):
         hbv, doubts = None, doubts + found
     if strict and doubts:
         raise InputError(doubts[0])

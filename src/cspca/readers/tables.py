@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,10 +11,12 @@ from cspca.errors import InputError
 from cspca.readers.limits import LARGEST_TABLE_BYTES
 
 DELIMITERS = ",;\t|"
-BLANKS = {"", "-", "?", "#n/a", "n/a", "na", "nan", "none", "null", "unknown"}
+BLANKS = {"", "-", "?", "#div/0!", "#n/a", "n/a", "na", "nan", "none", "null", "unknown"}
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?")
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 """A number whose mark may be a decimal one or may set off thousands."""
+GROUPED = re.compile(r"\d{1,3}(?P<mark>[\s.,'])\d{3}((?P=mark)\d{3})*(?!(?P=mark))[.,]\d+")
+"""A number with both marks, which leaves no doubt."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +45,8 @@ class Row:
         if not (column := self._filled(names)):
             return None
         cell = self.cells[column]
+        if grouped := GROUPED.fullmatch(cell):
+            return float(cell.replace(grouped["mark"], "").replace(",", "."))
         if not NUMBER.fullmatch(cell):
             raise InputError(f"{self.place}: the {column} {cell!r} is not a number, so correct it or leave it blank.")
         if THOUSANDS.fullmatch(cell) and ("," in cell) != (column in self.decimal_commas):
@@ -73,7 +77,7 @@ def column_name(heading: str) -> str:
     return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", heading).casefold()
 
 
-def read_table(path: Path, *, keys: Collection[str]) -> Table:
+def read_table(path: Path, *, keys: Sequence[str]) -> Table:
     """Read the rows under the first line that names one of the columns in `keys`. Blank rows are left out."""
     try:
         if path.stat().st_size > LARGEST_TABLE_BYTES:
@@ -86,7 +90,9 @@ def read_table(path: Path, *, keys: Collection[str]) -> Table:
     except csv.Error as cause:
         raise InputError(f"{path} is not a valid table ({cause}): save it again as CSV UTF-8.") from cause
     if not tables:
-        raise InputError(f"{path} has no column named {' or '.join(keys)}: add one, and save the file as CSV UTF-8.")
+        raise InputError(
+            f"{path} has no column named {' or '.join(keys[:3])}: add one, and save the file as CSV UTF-8."
+        )
     return tables[0]
 
 

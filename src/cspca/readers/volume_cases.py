@@ -13,6 +13,7 @@ from cspca.readers.cases import CaseSource, Choice
 from cspca.readers.clinical import clinical_of, read_clinical_json
 from cspca.readers.files import READ_ERRORS, InputFile
 from cspca.readers.grand_challenge import CLINICAL_FILE, SOCKETS
+from cspca.readers.joining import CASE, PATIENT
 from cspca.readers.scans import Scan, Volume
 from cspca.readers.tables import Row, read_table
 from cspca.readers.volumes import read_volume, volume_stem
@@ -25,7 +26,6 @@ SCANS = {word: scan for scan, words in WORDS.items() for word in words}
 ENDING = re.compile(rf"(?:(?P<case>.*)[-_. ])?(?P<word>{'|'.join(SCANS | CHANNELS)})", re.IGNORECASE | re.DOTALL)
 LABEL_FOLDERS = {"labelstr", "labelsts"}
 """Where nnU-Net keeps masks, whose case numbers can look like channels."""
-CASE_COLUMNS = ("case", "case_id", "case_name", "subject_id", "id")
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def _listed_case(row: Row, *, folder: Path) -> CaseSource:
         paths = {scan: folder / cell.replace("\\", "/") for scan in Scan if (cell := row.text(*WORDS[scan]))}
         named = scan_named(paths[Scan.T2W].absolute()) if Scan.T2W in paths else None
         by_file = named and (named[0].prefix or named[0].folder.name)
-        case = replace(case, name=row.text(*CASE_COLUMNS) or by_file or case.name)
+        case = replace(case, name=row.text(*CASE, "id", *PATIENT) or by_file or case.name)
         if missing := [scan for scan in (Scan.T2W, Scan.ADC) if scan not in paths]:
             raise InputError(f"{row.place} has no {missing[0]}: give the path of the {missing[0].noun}.")
         if absent := [scan for scan, path in paths.items() if not path.is_file()]:

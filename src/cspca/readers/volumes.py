@@ -13,6 +13,7 @@ from cspca.errors import InputError
 from cspca.geometry import Floats, Geometry
 from cspca.readers.integrity import is_intact
 from cspca.readers.limits import MOST_VOXELS
+from cspca.readers.nifti import permitting_rounding, stated_axes, true_direction
 from cspca.resampling import to_image
 
 FORMATS = {
@@ -26,8 +27,7 @@ LFS_POINTER = b"version https://git-lfs"
 MOST_SHEAR = 0.02
 """The largest cosine between two axes. A direction matrix rounded to two decimals stays below it."""
 
-# ITK refuses a NIfTI whose directions were rounded, and warns on stderr of others. `is_sheared` is the judge here.
-os.environ.setdefault("ITK_NIFTI_SFORM_PERMISSIVE", "1")
+# ITK warns on stderr of harmless oddities in headers, and on Grand Challenge any stderr marks the job.
 sitk.ProcessObject.SetGlobalWarningDisplay(False)
 
 
@@ -39,7 +39,8 @@ def volume_stem(name: str) -> str | None:
 
 def read_geometry(path: str | os.PathLike[str]) -> Geometry:
     """A volume's grid, from its header alone."""
-    return _spatial(Geometry.of(_open(Path(path), str(path))))
+    header = _open(Path(path), str(path))
+    return _spatial(Geometry(header.GetSize(), header.GetSpacing(), header.GetOrigin(), true_direction(header)))
 
 
 def read_volume(path: str | os.PathLike[str], *, label: str | None = None) -> sitk.Image:
@@ -52,7 +53,8 @@ def read_image(path: str | os.PathLike[str], *, label: str | None = None) -> sit
     label = label or str(path)
     reader = _open(Path(path), label)
     with _decoding(label):
-        image = reader.Execute()
+        image = permitting_rounding(reader.Execute)
+        image.SetDirection(true_direction(reader))
         if not is_intact(Path(path), image):
             raise EOFError
     return image
@@ -62,9 +64,7 @@ def as_volume(image: sitk.Image, *, label: str) -> sitk.Image:
     """The image with three axes and one real value in each voxel. Further axes of length one are dropped."""
     check_size(image.GetSize(), label=label)
     if (components := image.GetNumberOfComponentsPerPixel()) > 1 or "complex" in image.GetPixelIDTypeAsString():
-        raise InputError(
-            f"{label} has {max(components, 2)} values in each voxel: give one volume, with one real value."
-        )
+        raise InputError(f"{label} has {max(components, 2)} values in each voxel: give a scan with one.")
     geometry = _spatial(Geometry.of(image))
     if not np.isfinite(geometry.origin + geometry.spacing + geometry.direction).all() or min(geometry.spacing) <= 0:
         raise InputError(f"{label} has no valid position or voxel size: convert it again from the original scan.")
@@ -114,13 +114,10 @@ def _open(path: Path, label: str) -> sitk.ImageFileReader:
             raise InputError(f"{label!r} has a path that is not UTF-8, which ITK cannot open: rename it.")
         reader.SetImageIO(FORMATS[suffix])
         reader.SetFileName(str(path))
-        reader.ReadImageInformation()
+        permitting_rounding(reader.ReadImageInformation)
     check_size(reader.GetSize(), components=reader.GetNumberOfComponents(), label=label)
-    if reader.HasMetaDataKey("sform_code") and reader.GetMetaData("sform_code") != "0":
-        # ITK straightens a sheared NIfTI without a word, so only its header still shows the shear.
-        axes = np.array([reader.GetMetaData(f"srow_{row}").split()[:3] for row in "xyz"], dtype=float)
-        if axes.any() and is_sheared(axes):
-            raise InputError(shear_reason(label))
+    if (axes := stated_axes(reader)) is not None and is_sheared(axes):
+        raise InputError(shear_reason(label))
     return reader
 
 

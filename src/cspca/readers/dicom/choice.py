@@ -82,6 +82,11 @@ def _choose_t2w(
         Preference("finest pixels", lambda t2w: t2w.pixel_mm, slack=1.5),
         Preference("parallel to the diffusion scans", lambda t2w: not any(_parallel(t2w, each) for each in diffusion)),
     )
+    if stack.acquisition.no_prostate and not named:
+        raise InputError(
+            f"{capitalised(stack.label)} is not of a prostate, by its recorded body part or sex: "
+            "if it is, name it with --series."
+        )
     stack.check(repeats=False)
     echo = stack.acquisition.echo_time
     evidence = f"axial, with an echo time of {echo:g} ms" if echo else "axial, and labelled T2"

@@ -13,6 +13,7 @@ GE_OFFSET = 10**9
 SIEMENS_SEQUENCE = re.compile(r"ep_b(\d+)(t|#\d+)?$")
 """Such as `*ep_b800t`. Maps and calculated images have a range there, which is not their own b-value."""
 OTHER_MAPS = {"EADC", "EXP", "FA", "TENSOR", "P", "PHASE", "PHASE MAP", "T2 MAP", "T2_MAP", "MIP", "PROJECTION IMAGE"}
+OTHER_BODY_PARTS = {"BRAIN", "BREAST", "CSPINE", "HEAD", "HEADNECK", "HEART", "KNEE", "LIVER", "NECK", "SHOULDER"}
 NOT_SLICES = {"LOCALIZER", "MOSAIC", "SCREEN SAVE", "CSA REPORT"}
 
 
@@ -49,6 +50,7 @@ class Acquisition(Struct, frozen=True, kw_only=True, cache_hash=True):
     Attributes:
         description: Without the patient's name, ID and birth date, should it have held them.
         started: The series' date and time, as text that sorts.
+        no_prostate: The recorded sex or body part says that there is none in view.
         b_value: In s/mm². None is unknown, which is not zero.
         pixel_spacing: Between columns, then between rows.
         slice_spacing: As the header states it. Only positions are used to place slices.
@@ -62,6 +64,7 @@ class Acquisition(Struct, frozen=True, kw_only=True, cache_hash=True):
     frame_of_reference: str
     image_type: frozenset[str]
     content: Content
+    no_prostate: bool
     echo_planar: bool
     fat_suppressed: bool
     echo_time: float | None
@@ -133,6 +136,7 @@ def _acquisition(frame: Elements) -> Acquisition | None:
         frame_of_reference=frame.code("FrameOfReferenceUID"),
         image_type=image_type,
         content=_content(image_type, samples=frame.number("SamplesPerPixel") or 1),
+        no_prostate=frame.code("PatientSex") == "F" or frame.code("BodyPartExamined").upper() in OTHER_BODY_PARTS,
         echo_planar=echo_planar,
         fat_suppressed=_is_fat_suppressed(frame, sequence),
         echo_time=frame.number("EffectiveEchoTime") or frame.number("EchoTime"),

@@ -4,13 +4,16 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from enum import Enum, auto
+from math import inf
 
 from cspca.readers.dicom.headers import Content
 from cspca.readers.dicom.stacks import Stack
-from cspca.readers.plausibility import COARSEST_T2_MM, is_axial
+from cspca.readers.plausibility import is_axial
 
 FEWEST_SLICES = 8
-THICKEST_T2_MM = 6.5
+THICKEST_T2_MM = 5.5
+COARSEST_T2_MM = 1.2
+"""Thicker or coarser T2 series are overviews. PI-CAI's have up to 5 mm slices and 0.78 mm pixels."""
 T2_ECHO_MS = (60, 300)
 T2_REPETITION_MS = 1000
 
@@ -20,7 +23,7 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 
 ADC_WORDS = _words(r"d?adc(map)?|cda|apparent.diff\w*")
-EXPONENTIAL_WORDS = _words(r"d?e.?adc|exp|exponential")
+EXPONENTIAL_WORDS = _words(r"e-?adc|exp|exponential")
 DIFFUSION_WORDS = _words(r"[a-z]?dwi?|diff\w*|dti|tracew?")
 LOCALIZER_WORDS = _words(r"loc|locali[sz]er|scout|survey")
 T2_WORDS = _words(r"t2w?")
@@ -59,9 +62,11 @@ def _kind(stack: Stack, series: list[Stack]) -> Kind:
             return Kind.OTHER
         if acquisition.content is Content.ADC or (ADC_WORDS.search(description) and not _is_acquired_at_high_b(stack)):
             return Kind.ADC
+    described = DIFFUSION_WORDS.search(description) and not T2_WORDS.search(description)
     if weighted or any(other.acquisition.b_value for other in series):
-        return Kind.OTHER if "PROCESSED" in acquisition.image_type and not description else Kind.DIFFUSION
-    if acquisition.echo_planar or "DIFFUSION" in acquisition.image_type or DIFFUSION_WORDS.search(description):
+        # GE's workstation maps inherit the b-value of the images that they were made from.
+        return Kind.OTHER if "PROCESSED" in acquisition.image_type and not described else Kind.DIFFUSION
+    if acquisition.echo_planar or "DIFFUSION" in acquisition.image_type or described:
         return Kind.DIFFUSION
     return Kind.T2W if _is_diagnostic_t2(stack) else Kind.OTHER
 
@@ -75,7 +80,7 @@ def _is_diagnostic_t2(stack: Stack) -> bool:
     acquisition = stack.acquisition
     if acquisition.fat_suppressed or LOCALIZER_WORDS.search(acquisition.description):
         return False
-    if stack.pixel_mm > COARSEST_T2_MM or stack.slice_mm > THICKEST_T2_MM:
+    if stack.pixel_mm > COARSEST_T2_MM or min(stack.slice_mm, acquisition.slice_spacing or inf) > THICKEST_T2_MM:
         return False
     if not acquisition.echo_time:
         return "T2" in acquisition.image_type or bool(T2_WORDS.search(acquisition.description))

@@ -89,7 +89,7 @@ class ComputedAdc:
         volumes = [SeriesScan(stack).read() for stack in self.stacks]
         signals = np.stack([resample(volume.image, self.stack.geometry, nearest=True) for volume in volumes])
         measured = (signals > 0).all(axis=0)
-        centred = self.b_values - np.mean(self.b_values)
+        centred = np.subtract(self.b_values, np.mean(self.b_values))
         slope = np.tensordot(centred / (centred @ centred), np.log(np.where(measured, signals, 1)), axes=1)
         adc = to_image(np.clip(-1e6 * slope, 0, LARGEST_ADC).astype(np.float32), self.stack.geometry)
         notes = (*(note for volume in volumes for note in volume.notes), f"The ADC map is {self.label}.")

@@ -1,0 +1,149 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from scipy.spatial.transform import Rotation
+
+from cspca.errors import InputError
+from cspca.geometry import Geometry
+from cspca.readers.discovery import find_cases
+from cspca.readers.scans import read_exam
+from cspca.readers.volumes import read_geometry
+from cspca.resampling import to_image
+from readers.images import each_scan, mapped, moved, scans_of
+
+
+@pytest.fixture(scope="module")
+def real_exams(shared):
+    return [case.read().exam for case in find_cases(shared / "data/exams")]
+
+
+def noisy_background(adc):
+    noise = np.random.default_rng(0).uniform(0, 4095, adc.GetSize()[::-1])
+    return mapped(adc, lambda values: np.where(values > 0, values, noise))
+
+
+def twelve_bit(t2w):
+    """A T2 whose values lie where an ADC map's do."""
+    return sitk.Cast(t2w, sitk.sitkFloat32) * 3
+
+
+def turned(exam, axis, degrees):
+    """The exam with its slices at this angle to true axial."""
+    t2w = Geometry.of(exam.t2w)
+    rotation = Rotation.from_euler(axis, degrees, degrees=True).as_matrix() @ t2w.axes.T
+    return each_scan(exam, lambda image: moved(image, rotation=rotation, about=t2w.centre))
+
+
+OTHER_VENDORS = {
+    "a 12-bit T2": lambda exam: (twelve_bit(exam.t2w), exam.adc),
+    "a noisy ADC background": lambda exam: (exam.t2w, noisy_background(exam.adc)),
+    "an ADC background of -32768": lambda exam: (exam.t2w, mapped(exam.adc, lambda v: np.where(v > 0, v, -32768))),
+    "a small ADC field of view": lambda exam: (exam.t2w, exam.adc[27:57, 49:79, :]),
+    "an ADC distorted by 8 mm": lambda exam: (exam.t2w, moved(exam.adc, by=(0, 8, 0))),
+}
+
+
+@pytest.mark.parametrize("form", OTHER_VENDORS)
+def test_real_exams_are_accepted_as_other_scanners_write_them(real_exams, form):
+    assert len(real_exams) == 11
+    for exam in real_exams:
+        t2w, adc = OTHER_VENDORS[form](exam)
+        assert read_exam(t2w=t2w, adc=adc).adc_factor == 1
+
+
+def test_swaps_and_high_b_scans_are_refused_in_every_real_exam_at_any_scale(real_exams):
+    for exam in real_exams:
+        with pytest.raises(InputError, match=r"as t2w looks like the ADC map .* swap them"):
+            read_exam(t2w=exam.adc, adc=exam.t2w)
+        with pytest.raises(InputError, match="no ADC in any usual unit"):
+            read_exam(t2w=exam.t2w, adc=exam.hbv)
+        at_adc_level = mapped(exam.hbv, lambda values: values * 1800 / np.percentile(values[values > 0], 80))
+        with pytest.raises(InputError, match="as a high b-value scan is"):
+            read_exam(t2w=exam.t2w, adc=at_adc_level, hbv=exam.adc)
+
+
+@pytest.mark.parametrize("background", [lambda adc: adc, lambda adc: adc + 50])
+def test_a_swap_is_told_from_the_right_order_on_one_grid(real_exam, background):
+    t2w, adc = twelve_bit(real_exam.t2w), sitk.Resample(background(real_exam.adc), real_exam.t2w)
+    assert read_exam(t2w=t2w, adc=adc).doubts == ()
+    with pytest.raises(InputError, match="swap them"):
+        read_exam(t2w=adc, adc=t2w)
+
+
+def test_the_extremes_of_picai_geometry_are_accepted(shared, real_exam):
+    """One real exam, on the T2 grids with the least and most tilt, spacing and extent."""
+    masks = sorted((shared / "data/picai_labels/anatomical_delineations/whole_gland/AI/Bosma22b").glob("*.nii.gz"))
+    grids = list(map(read_geometry, masks))
+    assert len(grids) == 1500
+    extremes = (
+        lambda grid: grid.direction[8],
+        lambda grid: abs(grid.direction[2]),
+        lambda grid: grid.spacing[0],
+        lambda grid: grid.spacing[2],
+        lambda grid: grid.size[0] * grid.spacing[0],
+        lambda grid: grid.size[2] * grid.spacing[2],
+    )
+    source = Geometry.of(real_exam.t2w)
+    for grid in {pick(grids, key=key) for key in extremes for pick in (min, max)}:
+        place = {"rotation": grid.axes @ source.axes.T, "about": source.centre, "by": grid.centre - source.centre}
+        placed = each_scan(real_exam, lambda image, place=place: moved(image, **place))
+        reference = to_image(np.zeros(grid.shape, np.uint8), grid)
+        t2w = sitk.Resample(placed.t2w, reference, interpolator=sitk.sitkNearestNeighbor)
+        assert read_exam(t2w=t2w, adc=placed.adc, hbv=placed.hbv).doubts == ()
+
+
+@pytest.mark.parametrize(("unit", "factor"), [(1, 1), (1e-3, 1e3), (1e-6, 1e6)])
+def test_the_adc_unit_is_found_and_recorded(exam, unit, factor):
+    read = read_exam(t2w=exam.t2w, adc=mapped(exam.adc, lambda values: values * unit))
+    assert read.adc_factor == factor
+    assert any(f"multiplied by {factor:,.0f}" in note for note in read.notes) == (factor != 1)
+
+
+@pytest.mark.parametrize("axis", "xy")
+@pytest.mark.parametrize("degrees", [-45, 45])
+def test_a_tilt_of_45_degrees_is_axial(exam, axis, degrees):
+    assert read_exam(**scans_of(turned(exam, axis, degrees))).doubts == ()
+
+
+def sheared(image):
+    image = sitk.Image(image)
+    image.SetDirection((Geometry.of(image).axes @ [[1, 0, 0.2], [0, 1, 0], [0, 0, 0.98]]).ravel())
+    return image
+
+
+DOUBTFUL = {
+    "t2w is a sagittal scan": lambda exam: scans_of(turned(exam, "y", 90)),
+    "t2w is a coronal scan": lambda exam: scans_of(turned(exam, "x", 60)),
+    "t2w is blank": lambda exam: {"t2w": exam.t2w * 0},
+    "adc is blank": lambda exam: {"adc": mapped(exam.adc, lambda values: values * np.nan)},
+    "hbv is blank": lambda exam: {"hbv": exam.hbv * 0},
+    "t2w is sheared": lambda exam: {"t2w": sheared(exam.t2w)},
+    "adc is sheared": lambda exam: {"adc": sheared(exam.adc)},
+    "adc misses the middle": lambda exam: {"adc": moved(exam.adc, by=(60, 0, 0))},
+    "hbv misses the middle": lambda exam: {"hbv": moved(exam.hbv, by=(0, 0, 20))},
+    "adc hold the same scan": lambda exam: {"adc": exam.t2w},
+    "hbv hold the same scan": lambda exam: {"hbv": exam.adc},
+    "too coarse for a prostate T2": lambda exam: {"t2w": exam.hbv, "hbv": None},
+    "adc has values near": lambda exam: {"adc": mapped(exam.adc, lambda values: values / values.max())},
+    "or normalised scan": lambda exam: {
+        "adc": mapped(exam.adc, lambda values: (values - values.mean()) / values.std())
+    },
+}
+
+
+@pytest.mark.parametrize("cause", DOUBTFUL)
+def test_an_implausible_scan_is_refused_or_when_lenient_doubted(exam, cause):
+    scans = scans_of(exam) | DOUBTFUL[cause](exam)
+    with pytest.raises(InputError, match=cause) as refusal:
+        read_exam(**scans)
+    lenient = read_exam(**scans, strict=False)
+    assert lenient.doubts[0] == str(refusal.value)
+    assert (lenient.hbv is None) == (cause.startswith("hbv") or scans["hbv"] is None)
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e3])
+def test_a_t2_of_absurd_extent_is_refused_even_when_lenient(exam, scale):
+    t2w = sitk.Image(exam.t2w)
+    t2w.SetSpacing(np.multiply(t2w.GetSpacing(), scale))
+    with pytest.raises(InputError, match="voxel size in millimetres"):
+        read_exam(t2w=t2w, adc=exam.adc, strict=False)
