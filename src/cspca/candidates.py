@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from cspca.components import components, with_neighbours
+from cspca.components import components
 from cspca.geometry import Box, Region
 from cspca.quiet import import_quietly
 from cspca.working import SPACING, Tissue
@@ -14,6 +14,8 @@ from cspca.working import SPACING, Tissue
 SMALLEST_ARGMAX_VOXELS = 15
 SMALLEST_PEAK_VOXELS = 11
 MOST_PEAKS = 5
+MOST_SUMMITS = 20
+"""How many summits are tried, which bounds the time on a noisy map."""
 LOWEST_PEAK = 0.02
 OUTLINE_FACTOR = 2.5
 """A peak's outline is where the probability falls to the peak over this."""
@@ -59,23 +61,29 @@ def peak_candidates(probabilities: NDArray[np.float32], gland: Region) -> list[C
 
 
 def _peak_regions(lesion: NDArray[np.float32]) -> list[Region]:
-    """Blobs from report_guided_annotation, less the shells that it peels off the flanks of higher ones."""
-    lesion = np.where(lesion >= LOWEST_PEAK / OUTLINE_FACTOR, lesion, 0)
-    tight = Box.around(lesion > 0)
+    """The blob around each of the highest summits, unless it is tiny or is the shoulder of a higher one.
+
+    This is report_guided_annotation's dynamic rule, led by summits: left to lead itself, it peels shells off every
+    blob, and takes seconds on a plateau.
+    """
+    tight = Box.around(lesion >= LOWEST_PEAK / OUTLINE_FACTOR)
     if not all(tight.shape):
         return []
-    _, found, numbered = import_quietly("report_guided_annotation").extract_lesion_candidates(
-        tight.cut(lesion),
-        threshold="dynamic-v2",
-        min_voxels_detection=SMALLEST_PEAK_VOXELS - 1,
-        num_lesions_to_extract=3 * MOST_PEAKS,
-        dynamic_threshold_factor=OUTLINE_FACTOR,
-    )
-    regions = [Region.of(numbered == number, tight.start) for number, score in found if score >= LOWEST_PEAK]
-    return [region for region in regions if region.voxels and _is_summit(region, lesion)][:MOST_PEAKS]
-
-
-def _is_summit(region: Region, lesion: NDArray[np.float32]) -> bool:
-    surroundings = with_neighbours(region)
-    highest = surroundings.box.cut(lesion)[surroundings.mask].max()
-    return bool(region.box.cut(lesion)[region.mask].max() >= highest)
+    heights = tight.cut(lesion)
+    summits = np.where(heights == ndimage.maximum_filter(heights, size=3), heights, 0)
+    extract = import_quietly("report_guided_annotation").extract_lesion_candidates
+    regions: list[Region] = []
+    for _ in range(MOST_SUMMITS):
+        summit = np.unravel_index(summits.argmax(), summits.shape)
+        if (peak := float(summits[summit])) < LOWEST_PEAK or len(regions) == MOST_PEAKS:
+            break
+        _, _, numbered = extract(
+            heights, threshold=peak / OUTLINE_FACTOR, min_voxels_detection=SMALLEST_PEAK_VOXELS - 1
+        )
+        summits[summit] = 0
+        if numbered[summit]:
+            blob = numbered == numbered[summit]
+            summits[blob] = 0
+            if heights[blob].max() == peak:
+                regions.append(Region.of(blob, tight.start))
+    return regions

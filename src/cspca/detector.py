@@ -9,7 +9,7 @@ from cspca.candidates import Candidate, argmax_candidates, peak_candidates
 from cspca.clinical import Clinical
 from cspca.exam import Exam
 from cspca.geometry import Box, Region
-from cspca.gland import SMALLEST_GLAND_ML, is_cut_off, scout, segment_gland, window_around
+from cspca.gland import SMALLEST_GLAND_ML, is_cut_off, lacks_adc, scout, segment_gland, window_around
 from cspca.hardware import Device, select_device
 from cspca.lesions import native_lesions
 from cspca.likelihood import LikelihoodKind
@@ -117,7 +117,8 @@ class Detector:
             return ()
         if gland.voxels * exam.grid.voxel_ml < SMALLEST_GLAND_ML:
             return (Flag.NO_GLAND,)
-        return (Flag.GLAND_CUT_OFF,) if is_cut_off(gland, exam) else ()
+        checks = {Flag.GLAND_CUT_OFF: is_cut_off, Flag.ADC_INCOMPLETE: lacks_adc}
+        return tuple(flag for flag, applies in checks.items() if applies(gland, exam))
 
 
 def _on_grid(region: Region, window: Box) -> Region:

@@ -5,13 +5,16 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from cspca.components import largest_component
-from cspca.geometry import Box, Region
+from cspca.geometry import Box, Mask, Region
 from cspca.model.ensemble import Ensemble
 from cspca.views import PAPER_SHAPE, View, grid_centre, network_input
-from cspca.working import Tissue, WorkingExam
+from cspca.working import Channel, Tissue, WorkingExam
 
 SMALLEST_GLAND_ML = 6.0
 """Less than this is not taken for a gland."""
+CUT_OFF_SHARE = 0.75
+"""A gland is cut off if the part on the edge is this large beside its widest slice. A base or an apex is smaller."""
+MISSING_ADC_SHARE = 0.15
 SCOUT_STEP = 2
 """The search looks at one slice in this many."""
 MARGIN = (2, 12, 12)
@@ -48,7 +51,16 @@ def window_around(gland: Region, exam: WorkingExam) -> Box:
 def is_cut_off(gland: Region, exam: WorkingExam) -> bool:
     """Whether a wide part of the gland lies on the edge of what the T2 shows, so that some of it is probably unseen."""
     box = gland.box.grown(1)
-    mask, unseen = gland.within(box), box.cut(exam.channels[0]) == 0
-    solid_unseen = ndimage.minimum_filter(unseen, size=(1, 3, 3), mode="constant", cval=True)
-    edge = mask & ndimage.maximum_filter(solid_unseen, size=3)
-    return bool(edge.sum() > 0.5 * mask.sum(axis=(1, 2)).max())
+    mask = gland.within(box)
+    edge = mask & ndimage.maximum_filter(_out_of_view(exam, Channel.T2W, box), size=3)
+    return bool(edge.sum() > CUT_OFF_SHARE * mask.sum(axis=(1, 2)).max())
+
+
+def lacks_adc(gland: Region, exam: WorkingExam) -> bool:
+    return bool(_out_of_view(exam, Channel.ADC, gland.box)[gland.mask].mean() > MISSING_ADC_SHARE)
+
+
+def _out_of_view(exam: WorkingExam, channel: Channel, box: Box) -> Mask:
+    """Solid patches of zeros. Scattered ones are only dark tissue."""
+    zeros = box.grown((0, 2, 2)).cut(exam.channels[channel]) == 0
+    return ndimage.grey_opening(zeros, size=(1, 5, 5))[:, 2:-2, 2:-2]

@@ -12,6 +12,8 @@ from cspca.errors import CspcaError
 if TYPE_CHECKING:
     import torch
 
+CGROUP = Path("/sys/fs/cgroup")
+
 
 class Device(StrEnum):
     AUTO = "auto"
@@ -22,9 +24,10 @@ class Device(StrEnum):
 def allowed_cores() -> int:
     """The cores that this process may use. `docker run --cpus` sets a quota that torch and ITK do not see."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # no cgroup, or a quota of "max"
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, math.ceil(quota / period))
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup versions 2 and 1
+        with suppress(OSError, ValueError):  # not this version, or a quota of "max"
+            quota, period = (int(word) for file in files for word in (CGROUP / file).read_text().split())
+            cores = min(cores, math.ceil(quota / period)) if quota > 0 else cores
     return cores
 
 

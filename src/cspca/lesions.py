@@ -31,11 +31,12 @@ def native_lesions(candidates: Iterable[Candidate], gland: Region, exam: Working
             continue
         taken.append(with_neighbours(region))
         adc = candidate.region.box.cut(exam.channels[Channel.ADC])[candidate.region.mask]
+        measured = adc[adc > 0]  # scanners blank the ADC where there is too little signal
         lesions.append(
             Lesion(
                 score=candidate.score,
                 disagreement=candidate.disagreement,
-                mean_adc=float(adc.mean(dtype=np.float64)),
+                mean_adc=float(measured.mean(dtype=np.float64)) if measured.size else 0.0,
                 side=_side((candidate.region.centroid - middle)[2] * SPACING[0]),
                 region=region,
                 geometry=exam.native,

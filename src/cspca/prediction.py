@@ -28,6 +28,7 @@ class Flag(StrEnum):
 
     NO_GLAND = "No prostate was found in view, so this is not a negative result: check the scans."
     GLAND_CUT_OFF = "The prostate reaches the edge of the scan, so part of it may not have been examined."
+    ADC_INCOMPLETE = "The ADC map misses part of the prostate, so that part was not examined."
 
 
 @dataclass(frozen=True, kw_only=True)

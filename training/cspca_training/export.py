@@ -8,11 +8,16 @@ from torch import Tensor, fx, nn
 from cspca.model.graph import BatchNorm, Concatenation, Convolution, InstanceNorm, Layer, LeakyRelu
 
 
+class _Tracer(fx.Tracer):
+    def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
+        return isinstance(m, nn.GroupNorm) or super().is_leaf_module(m, module_qualified_name)
+
+
 def trace_layers(network: nn.Module) -> tuple[Layer, ...]:
     """The operations of the network's forward pass, less dropout."""
     layers: list[Layer] = []
     positions: dict[fx.Node, int] = {}
-    for node in fx.symbolic_trace(network).graph.nodes:
+    for node in _Tracer().trace(network).nodes:
         inputs = tuple(positions[source] for source in node.all_input_nodes)
         if node.target is torch.cat:
             layers.append(Concatenation(inputs=inputs))

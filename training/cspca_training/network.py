@@ -4,13 +4,26 @@ import math
 
 import torch
 from monai.networks.nets import DynUNet
-from torch import nn
+from torch import Tensor, nn
 
 from cspca.working import Tissue
 from cspca_training.recipe import Norm, Recipe
 
 CLASS_PRIORS = (0.9, 0.098, 0.002)
 """Rough shares of background, gland and lesion. From a uniform output the size penalty would swamp the scribbles."""
+
+
+class ChannelsLastInstanceNorm(nn.GroupNorm):
+    """Instance norm as one group a channel. torch's own copies every tensor to another layout and back."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not torch.compiler.is_compiling():
+            return super().forward(input)
+        # The compiler's group norm would make those copies too; from the formula it fuses one kernel.
+        values = input.float().movedim(1, -1)
+        variance, mean = torch.var_mean(values, dim=tuple(range(1, input.ndim - 1)), correction=0, keepdim=True)
+        normalised = (values - mean) * (variance + self.eps).rsqrt() * self.weight + self.bias
+        return normalised.movedim(-1, 1).to(input.dtype)
 
 
 def build_network(recipe: Recipe) -> DynUNet:
@@ -36,6 +49,5 @@ def build_network(recipe: Recipe) -> DynUNet:
     for parent in list(network.modules()):
         for name, child in parent.named_children():
             if isinstance(child, nn.InstanceNorm2d | nn.InstanceNorm3d):
-                # One group a channel is the same function, and unlike instance norm it keeps channels last.
-                setattr(parent, name, nn.GroupNorm(child.num_features, child.num_features, child.eps))
+                setattr(parent, name, ChannelsLastInstanceNorm(child.num_features, child.num_features, child.eps))
     return network.to(memory_format=torch.channels_last if dimensions == 2 else torch.channels_last_3d)

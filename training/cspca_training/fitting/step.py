@@ -24,7 +24,10 @@ class Stepper:
         self._device = next(network.parameters()).device
         on_gpu = self._device.type == "cuda"
         self._network, self._draw, self._recipe = shared_over_ranks(network.train()), draw, recipe
-        self._terms = torch.compile(self.loss_terms, dynamic=False) if compiled else self.loss_terms
+        self._terms = self.loss_terms
+        if compiled:
+            torch.compiler.reset()  # or the recipes of a long experiment would use up its limit on recompiling
+            self._terms = torch.compile(self.loss_terms, dynamic=False)
         self._bfloat16 = has_bfloat16(self._device)
         self._rate = torch.zeros((), device=self._device)
         self.optimiser = torch.optim.Adam(

@@ -18,7 +18,7 @@ NOWHERE = -100.0
 
 
 @dataclass(frozen=True)
-class _Placed:
+class Placed:
     findings: Findings
     depth: Tensor
 
@@ -29,8 +29,8 @@ def insert_findings(samples: Samples, *, lesion_chance: float, look_alike_chance
     flags = samples.flags[:, middle]
     free = samples.absent[:, Tissue.LESION] & (flags & marks.HOST > 0).flatten(1).any(dim=1)
     with_lesion = free & chance(lesion_chance, (count,), flags)
-    look_alikes = _place(samples, free & chance(look_alike_chance, (count,), flags), significant=False)
-    lesions = _place(samples, with_lesion, significant=True)
+    look_alikes = place(samples, free & chance(look_alike_chance, (count,), flags), significant=False)
+    lesions = place(samples, with_lesion, significant=True)
     scans = samples.scans
     for placed in (look_alikes, lesions):
         scans = paint(scans, placed.depth, placed.findings, samples.gland_levels)
@@ -45,7 +45,7 @@ def insert_findings(samples: Samples, *, lesion_chance: float, look_alike_chance
     return replace(samples, scans=scans, flags=all_flags, absent=absent)
 
 
-def _place(samples: Samples, chosen: Tensor, *, significant: bool) -> _Placed:
+def place(samples: Samples, chosen: Tensor, *, significant: bool) -> Placed:
     """A finding in each chosen sample, in a zone and at an angle as real ones are, and confined to the gland."""
     count, slices, height, width = samples.flags.shape
     gland = samples.flags & marks.HOST > 0
@@ -71,4 +71,4 @@ def _place(samples: Samples, chosen: Tensor, *, significant: bool) -> _Placed:
     # The blurred mask rises across the capsule like a distance. Lesions may bulge a millimetre beyond it.
     blurred = functional.avg_pool2d(gland.float(), 5, stride=1, padding=2)
     confined = torch.minimum(depth(findings, offsets), torch.where(blurred > 0, 8 * (blurred - 0.3), NOWHERE))
-    return _Placed(findings, confined.masked_fill(~chosen[:, None, None, None], NOWHERE))
+    return Placed(findings, confined.masked_fill(~chosen[:, None, None, None], NOWHERE))
