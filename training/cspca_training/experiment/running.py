@@ -1,5 +1,6 @@
 """Training and scoring one row. Rows share no file, so several processes can fill one output folder."""
 
+import dataclasses
 import logging
 import time
 from collections.abc import Sequence
@@ -12,7 +13,9 @@ from cspca.detector import Detector
 from cspca.errors import InputError
 from cspca.hardware import Device, select_device
 from cspca.model.manifest import MANIFEST_NAME, read_manifest
+from cspca.prediction import Prediction
 from cspca.storage import write_json
+from cspca.writers.result import RESULT_NAME, read_result
 from cspca_training.dataset import Case, Dataset
 from cspca_training.evaluation.scoring import score_predictions
 from cspca_training.experiment.examples import write_examples
@@ -70,7 +73,7 @@ def _cross_validate(planned: PlannedRow, model: Path, out: Path, device: Device,
         cases = [case for case in dataset.cases if case.fold == fold]
         if not folds:
             write_examples(examples_path(out, planned.name, planned.training.name), detector, dataset, cases)
-        folds[fold] = _score(detector, dataset, cases)
+        folds[fold] = _score(detector, dataset, cases, oof=model.with_name("oof"))
     return Row(
         name=planned.name,
         recipe=planned.recipe.name,
@@ -95,13 +98,16 @@ def _test(row: Row, model: Path, test: NamedSet, out: Path, device: Device) -> S
     return _result(test, folds, ensemble)
 
 
-def _score(detector: Detector, dataset: Dataset, cases: Sequence[Case]) -> Figures:
-    return Figures.of(
-        score_predictions(
-            (case, dataset.truth(case), detector.predict_working(dataset.exam(case), psa_density=case.psa_density))
-            for case in cases
-        )
-    )
+def _score(detector: Detector, dataset: Dataset, cases: Sequence[Case], *, oof: Path | None = None) -> Figures:
+    """A model's calibration has seen its validation cases, so their likelihoods come from `oof`, where it had not."""
+
+    def predict(case: Case) -> Prediction:
+        prediction = detector.predict_working(dataset.exam(case), psa_density=case.psa_density)
+        if oof is None:
+            return prediction
+        return dataclasses.replace(prediction, likelihood=read_result(oof / case.name / RESULT_NAME).likelihood)
+
+    return Figures.of(score_predictions((case, dataset.truth(case), predict(case)) for case in cases))
 
 
 def _result(scored: NamedSet, folds: dict[int, Figures], ensemble: Figures | None = None) -> SetResult:
