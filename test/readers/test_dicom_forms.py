@@ -148,6 +148,27 @@ def test_enhanced_frames_are_ordered_by_position_and_split_by_b_value(exam, stud
     assert [dataset.NumberOfFrames for dataset in case.t2w_datasets] == [10]
 
 
+@pytest.mark.parametrize("signed", [False, True])
+def test_unused_high_bits_are_dropped_as_pydicom_drops_them(study, tmp_path, signed):
+    datasets = everything(study)
+    for dataset in datasets[:10]:
+        stored = dataset.pixel_array | np.uint16(0x5000)
+        stored[0, 0] = 0xFFF
+        dataset.PixelData, dataset.BitsStored, dataset.HighBit = stored.tobytes(), 12, 11
+        dataset.PixelRepresentation = int(signed)
+    expected = np.stack([pydicom.dcmread(path).pixel_array for path in save(tmp_path, datasets)[:10]])
+    assert expected[0, 0, 0] == (-1 if signed else 4095)
+    np.testing.assert_array_equal(voxels(read(tmp_path).t2w), expected)
+
+
+def test_a_file_that_is_replaced_after_the_search_is_refused(study, tmp_path):
+    paths = save(tmp_path, everything(study))
+    case = only_case(tmp_path)
+    shutil.copy(paths[0], paths[1])
+    with pytest.raises(InputError, match="Series 4"):
+        case.read()
+
+
 def test_slopes_that_differ_by_slice_or_are_tiny_are_applied(exam, tmp_path):
     t2w = mapped(exam.t2w, lambda values: values + np.arange(10)[:, None, None] % 2 / 2)
     write_series(tmp_path, t2w, T2W, number=1, slopes=[1, 0.5] * 5)

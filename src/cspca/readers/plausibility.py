@@ -123,11 +123,11 @@ def _repeats(first: Sample, second: Sample) -> Iterator[str]:
 
 
 def _covers_gland(scan: Sample) -> bool:
-    points = scan.block.to_patient(np.moveaxis(np.indices(scan.block.shape), 0, -1))
+    points = scan.block.to_patient(np.moveaxis(np.indices(scan.block.shape)[:, :, ::2, ::2], 0, -1))
     indices = scan.geometry.to_indices(points)
     in_view = ((indices >= -0.5) & (indices <= np.array(scan.geometry.shape) - 0.5)).all(axis=-1)
-    gland = np.minimum(GLAND_SHAPE, in_view.shape)
-    return bool(ndimage.uniform_filter(in_view.astype(np.float32), gland, mode="constant").max() > 0.85)
+    gland = np.minimum(np.floor_divide(GLAND_SHAPE, (1, 2, 2)), in_view.shape)
+    return bool(ndimage.uniform_filter(in_view.astype(np.float32), gland, mode="constant").max() > 0.75)
 
 
 def _has_adc_level(scan: Sample) -> bool:

@@ -9,23 +9,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
-from itertools import takewhile
 from math import isfinite
-from typing import Any
 
-from numpy.typing import NDArray
-from pydicom import Dataset, FileMetaDataset, dcmread
+from pydicom import Dataset, dcmread
 from pydicom.charset import convert_encodings, decode_bytes
 from pydicom.datadict import dictionary_VR, tag_for_keyword
 from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.filereader import data_element_generator
-from pydicom.pixels import pixel_array
 from pydicom.uid import (
-    UID,
     DeflatedExplicitVRLittleEndian,
     ExplicitVRBigEndian,
-    ExplicitVRLittleEndian,
-    ImplicitVRLittleEndian,
 )
 
 from cspca.readers.files import InputFile
@@ -36,9 +29,9 @@ HEADER_BYTES = (2**14, 2**18, 2**23, LARGEST_MEMBER_BYTES)
 """How much of a file is tried in turn, until its header fits."""
 BARE_STARTS = (b"\x02\0\0\0", b"\x02\0\x01\0", b"\x08\0")
 """How a file that has no preamble begins."""
-IMAGE_GROUP = 0x0028
-PIXEL_GROUP, PIXEL_GROUP_BYTES = 0x7FE0, b"\xe0\x7f"
-FRAME_GROUP_BYTES = b"\x00\x52"
+PIXEL_GROUP = b"\xe0\x7f"
+PIXEL_DATA = PIXEL_GROUP + b"\x10\0"
+FRAME_GROUP = b"\x00\x52"
 UNDEFINED_LENGTH = b"\xff\xff\xff\xff"
 ITEM_START = b"\xfe\xff\x00\xe0"
 SEQUENCE_END = b"\xfe\xff\xdd\xe0\0\0\0\0"
@@ -68,7 +61,8 @@ class Elements:
     """Undecoded elements by tag. A missing or malformed value reads as empty."""
 
     raw: Mapping[int, RawDataElement | DataElement]
-    syntax: str = ""
+    pixel_bytes: range | None = None
+    """Where the pixel data lie in the file, if they are little-endian and uncompressed."""
 
     def bytes_at(self, tag: int) -> bytes:
         element = self.raw.get(tag)
@@ -125,25 +119,14 @@ def read_header(file: InputFile) -> Elements | None:
         if head[128:PREAMBLE_BYTES] != b"DICM" and not head.startswith(BARE_STARTS):
             return None
         if len(head) < size:
-            return _parse(head, pixels=False)
+            return _parse(head)
         with suppress(Exception):
-            if elements := _parse(head, pixels=False):
+            if elements := _parse(head):
                 return elements
     return None
 
 
-def read_pixels(file: InputFile) -> NDArray[Any]:
-    """An image's stored values, as (frames, rows, columns)."""
-    if not (elements := _parse(file.read(), pixels=True)):
-        raise EOFError
-    dataset = Dataset({tag: each for tag, each in elements.raw.items() if tag >> 16 in (IMAGE_GROUP, PIXEL_GROUP)})  # type: ignore[misc]
-    dataset.file_meta = FileMetaDataset()
-    dataset.file_meta.TransferSyntaxUID = UID(elements.syntax)
-    pixels = pixel_array(dataset)
-    return pixels.reshape(-1, *pixels.shape[-2:])
-
-
-def _parse(content: bytes, *, pixels: bool) -> Elements | None:
+def _parse(content: bytes) -> Elements | None:
     """A file's elements, or None if the bytes end before its pixel data."""
     stream = BytesIO(content)
     stream.seek(PREAMBLE_BYTES if content[128:PREAMBLE_BYTES] == b"DICM" else 0)
@@ -151,23 +134,20 @@ def _parse(content: bytes, *, pixels: bool) -> Elements | None:
     syntax = Elements({int(element.tag): element for element in meta}).code("TransferSyntaxUID")
     if syntax in (DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian):
         dataset = dcmread(BytesIO(content), force=True)
-        return (
-            Elements({int(each.tag): each for each in dataset.elements()}, syntax) if "PixelData" in dataset else None
-        )
+        return Elements({int(each.tag): each for each in dataset.elements()}) if "PixelData" in dataset else None
     implicit = not content[stream.tell() + 4 : stream.tell() + 6].isalpha()
-    syntax = syntax or (ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian)
     undefined = UNDEFINED_LENGTH if implicit else b"SQ\0\0" + UNDEFINED_LENGTH
     raw: dict[int, RawDataElement | DataElement] = {}
-    elements = data_element_generator(stream, implicit, True)
-    for element in elements:
+    for element in data_element_generator(stream, implicit, True):
         raw[int(element.tag)] = element
         at = stream.tell()
         while content.startswith(undefined, at + 4) and (end := _end_of_idle_sequence(content, at)):
             at = stream.seek(end)
-        if content.startswith(PIXEL_GROUP_BYTES, at):
-            if pixels:
-                raw |= {int(each.tag): each for each in takewhile(lambda each: each.tag.group == PIXEL_GROUP, elements)}
-            return Elements(raw, syntax)
+        if content.startswith(PIXEL_GROUP, at):
+            start = at + (8 if implicit else 12)
+            length = content[start - 4 : start]
+            plain = content.startswith(PIXEL_DATA, at) and length != UNDEFINED_LENGTH
+            return Elements(raw, range(start, start + int.from_bytes(length, "little")) if plain else None)
     return None
 
 
@@ -178,7 +158,7 @@ def _end_of_idle_sequence(content: bytes, start: int) -> int | None:
     """
     end = content.find(SEQUENCE_END, start)
     flat = content.count(UNDEFINED_LENGTH, start, end) == 1 + content.count(ITEM_START + UNDEFINED_LENGTH, start, end)
-    return end + len(SEQUENCE_END) if end > 0 and flat and not content.startswith(FRAME_GROUP_BYTES, start) else None
+    return end + len(SEQUENCE_END) if end > 0 and flat and not content.startswith(FRAME_GROUP, start) else None
 
 
 def _flattened(groups: Dataset) -> dict[int, RawDataElement | DataElement]:

@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum, auto
+from math import prod
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -77,11 +78,20 @@ class Acquisition(Struct, frozen=True, kw_only=True, cache_hash=True):
     orientation: tuple[float, ...]
 
 
+class PlainPixels(Struct, frozen=True, gc=False):
+    """Where a file's uncompressed 16-bit pixels lie, so that its header need not be parsed a second time."""
+
+    span: range
+    signed: bool
+    unused_bits: int
+
+
 class Frame(Struct, frozen=True, kw_only=True, gc=False):
     """One slice. `index` is its place in a multi-frame file."""
 
     acquisition: Acquisition
     file: InputFile
+    plain: PlainPixels | None
     instance_uid: str
     index: int
     position: tuple[float, ...]
@@ -99,7 +109,7 @@ def study_of(elements: Elements) -> Study:
 
 def frames_of(elements: Elements, file: InputFile, *, seen: dict[Acquisition, Acquisition]) -> list[Frame]:
     """The frames that are grey slices with a place in the patient. Equal acquisitions are shared through `seen`."""
-    frames = []
+    frames, plain = [], _plain_pixels(elements)
     for index, frame in enumerate(elements.frames()):
         position = frame.numbers("ImagePositionPatient")
         if len(position) == 3 and (acquisition := _acquisition(frame)):
@@ -107,6 +117,7 @@ def frames_of(elements: Elements, file: InputFile, *, seen: dict[Acquisition, Ac
                 Frame(
                     acquisition=seen.setdefault(acquisition, acquisition),
                     file=file,
+                    plain=plain,
                     instance_uid=frame.code("SOPInstanceUID"),
                     index=index,
                     position=position,
@@ -115,6 +126,14 @@ def frames_of(elements: Elements, file: InputFile, *, seen: dict[Acquisition, Ac
                 )
             )
     return frames if len(frames) > 1 or (elements.number("NumberOfFrames") or 1) == 1 else []
+
+
+def _plain_pixels(elements: Elements) -> PlainPixels | None:
+    stored = elements.number("BitsStored") or 0
+    pixels = prod(elements.number(keyword) or 1 for keyword in ("Rows", "Columns", "NumberOfFrames"))
+    if not elements.pixel_bytes or len(elements.pixel_bytes) != 2 * pixels or not 8 < stored <= 16:
+        return None
+    return PlainPixels(elements.pixel_bytes, bool(elements.number("PixelRepresentation")), 16 - int(stored))
 
 
 def _acquisition(frame: Elements) -> Acquisition | None:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset, dcmread
+from pydicom.pixels import pixel_array
 
 from cspca.errors import InputError
-from cspca.readers.dicom.elements import read_pixels
 from cspca.readers.dicom.headers import Frame
 from cspca.readers.dicom.stacks import Stack, capitalised
 from cspca.readers.files import InputFile
@@ -35,12 +35,12 @@ class SeriesScan:
         return self.stack.label
 
     def stamp(self) -> str:
-        return " ".join(file.stamp() + uid for file, uid in self._instances().items())
+        return " ".join(file.stamp() + frame.instance_uid for file, frame in self._instances().items())
 
     def read(self) -> Volume:
         stack, label = self.stack, capitalised(self.label)
         with _decoding(label):
-            decoded = {file: read_pixels(file) for file in self._instances()}
+            decoded = {file: _decode(frame) for file, frame in self._instances().items()}
             slices = [_combined([_rescaled(frame, decoded[frame.file]) for frame in frames]) for frames in stack.slices]
             kind = np.float32 if stack.missing else np.result_type(*{each.dtype for each in slices}).newbyteorder("=")
             voxels = np.empty(stack.geometry.shape, kind)
@@ -58,8 +58,9 @@ class SeriesScan:
         with _decoding(capitalised(self.label)):
             return tuple(_header(file) for file in self._instances())
 
-    def _instances(self) -> dict[InputFile, str]:
-        return {frame.file: frame.instance_uid for frame in self.stack.frames}
+    def _instances(self) -> dict[InputFile, Frame]:
+        """A frame of each file."""
+        return {frame.file: frame for frame in self.stack.frames}
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,19 @@ def _header(file: InputFile) -> Dataset:
     dataset = dcmread(BytesIO(file.read()), stop_before_pixels=True, force=True)
     dataset.buffer = None
     return dataset
+
+
+def _decode(frame: Frame) -> NDArray[Any]:
+    """The stored values of a frame's file, as (frames, rows, columns)."""
+    content, plain = frame.file.read(), frame.plain
+    if plain:
+        if frame.instance_uid.encode("latin-1") not in content:
+            raise OSError("the file has been replaced since it was found")
+        pixels = np.frombuffer(content, "<i2" if plain.signed else "<u2", len(plain.span) // 2, plain.span.start)
+        pixels = pixels << plain.unused_bits >> plain.unused_bits
+    else:
+        pixels = pixel_array(dcmread(BytesIO(content), force=True))
+    return pixels.reshape(-1, frame.acquisition.rows, frame.acquisition.columns)
 
 
 def _rescaled(frame: Frame, decoded: NDArray[Any]) -> NDArray[Any]:
