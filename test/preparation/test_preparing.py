@@ -3,7 +3,6 @@ import json
 import logging
 import shutil
 import signal
-import sys
 
 import numpy as np
 import pytest
@@ -35,7 +34,7 @@ def rows(dataset):
 
 @pytest.fixture(scope="module")
 def cohort(tmp_path_factory, place, place_exam):
-    """A prepared manifest: a masked, a negative, an unlabelled and a damaged case, and one with a hostile name."""
+    """A manifest of good and bad cases, prepared into `dataset`."""
     folder = tmp_path_factory.mktemp("cohort")
     place_exam(folder, "a")
     for kind in ("lesion", "gland", "zones", "empty"):
@@ -47,6 +46,7 @@ def cohort(tmp_path_factory, place, place_exam):
         "unlabelled,3,empty.nii.gz,yes,",
         "damaged,4,cut.nii.gz,,",
         f"{HOSTILE},{HOSTILE},,no,",
+        "gland_as_lesion,5,zones.nii.gz,,",
     ]
     header = "case,patient,lesion_mask,cspca,psad,t2w,adc,hbv,gland_mask,zone_mask\n"
     same = ",a_t2w.mha,a_adc.mha,a_hbv.mha,gland.nii.gz,zones.nii.gz\n"
@@ -73,6 +73,7 @@ def test_bad_cases_are_left_out_with_their_cause(cohort):
     table = rows(cohort / "dataset")
     assert (table["unlabelled"]["status"], table["damaged"]["status"]) == ("unlabelled", "failed")
     assert "cut.nii.gz is truncated" in table["damaged"]["notes"]
+    assert "zones.nii.gz marks nearly the whole gland" in table["gland_as_lesion"]["notes"]
     assert sorted(path.name for path in (cohort / "dataset/cases").iterdir()) == ["masked", "negative", "script"]
     assert (cohort / "dataset/summary.png").read_bytes().startswith(b"\x89PNG")
 
@@ -87,7 +88,7 @@ def test_a_split_chooses_cases_and_a_rerun_redoes_none(cohort, tmp_path, caplog)
     with caplog.at_level(logging.INFO):
         assert cspca("prepare", cohort / "cohort.csv", "-o", dataset, "--splits", splits).exit_code == 0
     assert {case.name: case.fold for case in Dataset.open(dataset).cases} == {"masked": 1, "negative": 0}
-    for line in ("Preparing 0 cases; 2 more", "Cases: 2 of 2 patients", "Lesions: 1 in masks", "3 not in the splits"):
+    for line in ("Preparing 0 cases; 2 more", "Cases: 2 of 2 patients", "Lesions: 1 in masks", "4 not in the splits"):
         assert line in caplog.text
 
 
@@ -119,8 +120,6 @@ class Crash:
 def test_a_native_crash_costs_one_case_and_workers_do_without_torch(cohort, tmp_path, monkeypatch):
     (tmp_path / "torch.py").write_text("raise ImportError('a worker imported torch')")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys.modules["__main__"], "__spec__", None)
-    monkeypatch.delattr(sys.modules["__main__"], "__file__", raising=False)
     found = sources.find_entries(cohort / "cohort.csv")
     object.__setattr__(found[0], "payload", Crash())
     monkeypatch.setattr(preparing, "find_entries", lambda *_, **__: [found[0], found[1], found[4]])
@@ -130,11 +129,19 @@ def test_a_native_crash_costs_one_case_and_workers_do_without_torch(cohort, tmp_
     assert (crashed.name, crashed.reason) == ("masked", Reason.FAILED) and "crashed" in crashed.detail
 
 
-def test_another_programs_dataset_json_is_not_written_over(cohort, tmp_path):
-    (tmp_path / "dataset.json").write_text('{"name": "an nnU-Net task"}')
-    with pytest.raises(CspcaError, match="did not write"):
+@pytest.mark.parametrize("name", ["dataset.json", "cases.csv"])
+def test_a_users_own_files_are_not_written_over(name, cohort, tmp_path):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(CspcaError, match="other than a data set"):
         preparing.prepare(cohort / "cohort.csv", tmp_path)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ['{"name": "an nnU-Net task"}']
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_rerun_that_prepares_nothing_leaves_the_data_set_whole(cohort):
+    (table := cohort / "faulty.csv").write_text("case,t2w,adc,lesion_mask\nmasked,a_t2w.mha,a_adc.mha,cut.nii.gz\n")
+    with pytest.raises(CspcaError, match="needs two patients"):
+        preparing.prepare(table, cohort / "dataset", workers=1)
+    assert len(Dataset.open(cohort / "dataset").cases) == 3
 
 
 def test_scribbles_in_every_form_go_through_prepare_train_and_predict(tmp_path, place, place_exam, t2w_grid):

@@ -14,6 +14,9 @@ from cspca_training.preparation.legend import Legend
 from cspca_training.preparation.masks import NOTHING, Drawing, in_view, read_lesion_mask, read_mask
 from cspca_training.preparation.scribble_files import read_scribbles
 
+MOST_OF_GLAND = 0.8
+"""The largest share of a gland that lesions may cover. The most in PI-CAI is 0.77."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Annotated:
@@ -59,6 +62,14 @@ def annotate(files: CaseLabels, legend: Legend, exam: WorkingExam) -> Annotated:
         truth=Truth(lesion=true_lesion, gland=true_gland),
         notes=_losses(lesions, exam.grid, whole=annotation is Annotation.MASK),
     )
+
+
+def check_lesions_against_gland(labels: Labels, files: CaseLabels) -> None:
+    """Every value in a lesion mask is a lesion, so one that also holds the gland would train on it as cancer."""
+    gland = labels.gland
+    if np.count_nonzero(labels.lesion.within(gland.box) & gland.mask) > MOST_OF_GLAND * gland.voxels:
+        path = files.lesion_mask or files.scribbles[0]
+        raise InputError(f"{path} marks nearly the whole gland as lesion: give the gland a file of its own.")
 
 
 def _lesions(files: CaseLabels, scribbled: Drawing) -> tuple[Annotation, Drawing]:

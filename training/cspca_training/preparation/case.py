@@ -15,8 +15,8 @@ from cspca.geometry import Region
 from cspca.preprocessing import to_working_grid
 from cspca.storage import write_json
 from cspca.working import WorkingExam
-from cspca_training.dataset import Annotation, Case, GlandSource, case_folder, write_case_arrays
-from cspca_training.preparation.annotation import annotate
+from cspca_training.dataset import INDEX_NAME, Annotation, Case, GlandSource, case_folder, write_case_arrays
+from cspca_training.preparation.annotation import annotate, check_lesions_against_gland
 from cspca_training.preparation.exclusions import Exclusion, Reason
 from cspca_training.preparation.labelling import Unlabelled
 from cspca_training.preparation.legend import Legend
@@ -59,6 +59,8 @@ def prepare_case(entry: Entry, *, legend: Legend, dataset: Path) -> Generator[Wo
     labels = annotated.labels
     if annotated.gland_source is GlandSource.MODEL:
         labels = replace(labels, gland=(yield exam))
+    if annotated.gland_source is not GlandSource.SCRIBBLES:
+        check_lesions_against_gland(labels, entry.labels)
     record = Record(
         fingerprint=fingerprint,
         case=Case(
@@ -78,7 +80,8 @@ def prepare_case(entry: Entry, *, legend: Legend, dataset: Path) -> Generator[Wo
         measures=measure(exam, labels.lesion if annotated.annotation is Annotation.MASK else NOTHING),
     )
     folder = case_folder(dataset, entry.name)
-    (folder / RECORD_NAME).unlink(missing_ok=True)
+    for outdated in (dataset / INDEX_NAME, folder / RECORD_NAME):
+        outdated.unlink(missing_ok=True)
     write_case_arrays(folder, exam, labels, annotated.truth)
     write_json(folder / RECORD_NAME, record)
     return record

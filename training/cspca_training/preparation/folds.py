@@ -49,8 +49,8 @@ def assign_folds(cases: Sequence[Case], split: Split | None = None) -> list[Case
     patients = _in_dealing_order(cases)
     if len(patients) < 2:
         raise InputError(
-            f"Cross-validation needs two patients, but the labelled cases come from {len(patients)}: "
-            "add more, or name the patients in a table given with --labels."
+            f"Cross-validation needs two patients, but the usable cases come from {len(patients)}: "
+            "label more, or mend any that were left out."
         )
     given = _given_folds(cases, split) if split else {}
     count = len(set(given.values())) or min(FOLDS, len(patients))

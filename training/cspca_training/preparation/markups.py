@@ -28,7 +28,7 @@ class Point:
 class _ControlPoint(msgspec.Struct, rename="camel"):
     label: str = ""
     position: tuple[float, float, float] | Literal[""] | None = None
-    position_status: str = "defined"
+    position_status: Literal["defined", "preview", "undefined", "missing"] = "defined"
 
 
 class _Markup(msgspec.Struct, rename="camel"):

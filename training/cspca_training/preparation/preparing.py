@@ -29,6 +29,7 @@ from cspca_training.preparation.summary import TABLE_NAME, Summary
 if TYPE_CHECKING:
     from cspca.detector import Detector
 
+MARKER_NAME = ".cspca-dataset"
 MOST_WORKERS = 16
 """By default. Each needs up to 400 MB for the largest scans."""
 
@@ -84,18 +85,16 @@ def _admit(found: Sequence[Entry | Exclusion], split: Split | None) -> tuple[lis
 
 
 def _claim(dataset: Path) -> None:
-    """Make sure that nothing but an earlier data set is written over."""
-    if (dataset / INDEX_NAME).exists():
-        try:
-            Dataset.open(dataset)
-        except InputError as cause:
-            raise InputError(
-                f"{dataset} holds a {INDEX_NAME} that this cspca did not write: choose another -o."
-            ) from cause
+    """Make sure that nothing is written over but an earlier data set, finished or not."""
     try:
+        if (dataset / "cases").is_dir() and (dataset / INDEX_NAME).exists():
+            Dataset.open(dataset)
+        elif not (dataset / MARKER_NAME).exists() and any(dataset.glob("[!.]*")):
+            raise InputError(f"{dataset} already holds something other than a data set: name a new folder.")
         dataset.mkdir(parents=True, exist_ok=True)
+        (dataset / MARKER_NAME).touch()
     except OSError as cause:
-        raise CspcaError(f"{dataset} cannot be made ({cause.strerror}): choose another -o.") from cause
+        raise CspcaError(f"{dataset} cannot be written ({cause.strerror}): name another folder.") from cause
 
 
 def _prepare_cases(entries: list[Entry], legend: Legend, dataset: Path, workers: int) -> Iterator[Record | Exclusion]:
@@ -106,8 +105,6 @@ def _prepare_cases(entries: list[Entry], legend: Legend, dataset: Path, workers:
         else:
             pending.append(entry)
     log.info("Preparing %d cases; %d more are up to date.", len(pending), len(entries) - len(pending))
-    if pending:  # the old index must not outlive the arrays that it describes
-        (dataset / INDEX_NAME).unlink(missing_ok=True)
     work = partial(prepare_case, legend=legend, dataset=dataset)
     with (
         WorkerPool[Entry, Record | Exclusion](work, pending, workers=workers) as pool,

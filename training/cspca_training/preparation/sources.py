@@ -87,7 +87,7 @@ def _entry(exam: _Found, filed: Mapping[str, CaseLabels], drawn: Mapping[str, tu
     patient = _hashed_patient(case) or labels.patient
     labels = replace(labels, patient=patient, scribbles=(*labels.scribbles, *drawn.get(case.name, ())))
     if not (labels.lesion_mask or labels.scribbles or labels.positive is False):
-        detail = "It has no lesion mask or scribbles: give it either, or list it as negative in a table."
+        detail = "Nothing labels it: give it a mask or scribbles, or list it as negative in a table for --labels."
         return Exclusion(case.name, Reason.UNLABELLED, detail)
     return Entry(dataclasses.replace(case, clinical=labels.clinical), labels)
 
