@@ -161,6 +161,11 @@ def test_meanings(label, entries, meaning, tmp_path):
     assert Legend.parse(entries).meaning(label, tmp_path) is meaning
 
 
+def test_the_suggested_mapping_covers_a_whole_point_list(tmp_path):
+    with pytest.raises(InputError, match="--map 'F=lesion'"):
+        Legend().meaning("F-12", tmp_path)
+
+
 @pytest.mark.parametrize("entries", [["lesion"], ["lesion=1"], ["1=lesion", "1=gland"]])
 def test_a_faulty_mapping_is_refused(entries):
     with pytest.raises(InputError, match="--map"):

@@ -48,6 +48,7 @@ class Legend:
         for key in (name, re.sub(r"(?<=\D)[\d\s_-]+$", "", name), ANY_OTHER):
             if key in known:
                 return known[key]
+        family = re.sub(r"(?<=.)-\d+$", "", label)
         raise InputError(
-            f"{path} has the label {label!r}, whose meaning is unknown: add --map '{label}=lesion', =gland or =ignore."
+            f"{path} has the label {label!r}, whose meaning is unknown: add --map '{family}=lesion', =gland or =ignore."
         )

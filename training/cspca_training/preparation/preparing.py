@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 MARKER_NAME = ".cspca-dataset"
 MOST_WORKERS = 16
-"""By default. Each needs up to 400 MB for the largest scans."""
+"""By default, so that memory stays modest on a host with many cores."""
 
 log = logging.getLogger(__name__)
 
