@@ -70,6 +70,17 @@ def test_a_swap_is_told_from_the_right_order_on_one_grid(real_exam, background):
         read_exam(t2w=adc, adc=t2w)
 
 
+@pytest.mark.parametrize("shift", [(85, 0, 0), (0, -125, 0), (0, 0, 25), (500, 0, 0)])
+def test_an_adc_that_misses_half_the_gland_is_refused(real_exam, shift):
+    with pytest.raises(InputError, match="misses the middle"):
+        read_exam(t2w=real_exam.t2w, adc=moved(real_exam.adc, by=Geometry.of(real_exam.t2w).axes @ shift))
+
+
+def test_a_zoomed_adc_is_accepted_on_a_gland_far_from_the_t2s_centre(real_exam):
+    t2w = sitk.MirrorPad(real_exam.t2w, (0, 0, 0), (0, 180, 16))
+    assert read_exam(t2w=t2w, adc=real_exam.adc[22:62, 44:84, :]).doubts == ()
+
+
 def test_the_extremes_of_picai_geometry_are_accepted(shared, real_exam):
     """One real exam, on the T2 grids with the least and most tilt, spacing and extent."""
     masks = sorted((shared / "data/picai_labels/anatomical_delineations/whole_gland/AI/Bosma22b").glob("*.nii.gz"))
@@ -119,7 +130,7 @@ DOUBTFUL = {
     "hbv is blank": lambda exam: {"hbv": exam.hbv * 0},
     "t2w is sheared": lambda exam: {"t2w": sheared(exam.t2w)},
     "adc is sheared": lambda exam: {"adc": sheared(exam.adc)},
-    "adc misses the middle": lambda exam: {"adc": moved(exam.adc, by=(60, 0, 0))},
+    "adc misses the middle": lambda exam: {"adc": moved(exam.adc, by=(70, 0, 0))},
     "hbv misses the middle": lambda exam: {"hbv": moved(exam.hbv, by=(0, 0, 20))},
     "adc hold the same scan": lambda exam: {"adc": exam.t2w},
     "hbv hold the same scan": lambda exam: {"hbv": exam.adc},

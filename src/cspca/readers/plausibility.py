@@ -20,8 +20,9 @@ from cspca.working import slice_axis, working_grid
 
 BLOCK_MM = (80.0, 80.0, 60.0)
 BLOCK_SPACING = (2.0, 2.0, 3.0)
-GLAND_SHAPE = (10, 20, 20)
-"""A small gland in the block's voxels, as (z, y, x). A scan must cover this much of the block in one piece."""
+GLAND_MM = (40.0, 40.0, 30.0)
+FARTHEST_GLAND_MM = 55.0
+"""How far in a slice the gland may lie from the T2's centre."""
 ADC_UNITS = {1.0: "10^-6 mm²/s", 1e3: "10^-3 mm²/s", 1e6: "mm²/s", 1e12: "m²/s"}
 """What to multiply an ADC map in each unit by, to get the first."""
 ADC_LEVELS = (750.0, 4200.0)
@@ -39,13 +40,13 @@ class Sample:
 
     label: str
     image: sitk.Image
-    block: Geometry
+    t2w: Geometry
     values: NDArray[np.float32]
 
     @classmethod
     def of(cls, image: sitk.Image, *, label: str, t2w: Geometry) -> Self:
         block = _central_block(t2w, BLOCK_MM, BLOCK_SPACING)
-        return cls(label, image, block, _finite(resample(image, block, nearest=True)))
+        return cls(label, image, t2w, _finite(resample(image, block, nearest=True)))
 
     @property
     def geometry(self) -> Geometry:
@@ -123,11 +124,17 @@ def _repeats(first: Sample, second: Sample) -> Iterator[str]:
 
 
 def _covers_gland(scan: Sample) -> bool:
-    points = scan.block.to_patient(np.moveaxis(np.indices(scan.block.shape)[:, :, ::2, ::2], 0, -1))
-    indices = scan.geometry.to_indices(points)
-    in_view = ((indices >= -0.5) & (indices <= np.array(scan.geometry.shape) - 0.5)).all(axis=-1)
-    gland = np.minimum(np.floor_divide(GLAND_SHAPE, (1, 2, 2)), in_view.shape)
-    return bool(ndimage.uniform_filter(in_view.astype(np.float32), gland, mode="constant").max() > 0.75)
+    """Whether a scan covers a small gland at the T2's centre or, as a zoomed scan is aimed at the gland, at its own."""
+    gland = _central_block(scan.t2w, GLAND_MM, (4.0, 4.0, 3.0))
+    points = gland.to_patient(np.argwhere(np.ones(gland.shape)))
+    aim = gland.axes.T @ (scan.geometry.centre - gland.centre)
+    spare = max(0.0, _extent(scan.t2w, gland.axes)[2] - BLOCK_MM[2]) / 2
+    aim[2] = np.clip(aim[2], -spare, spare)
+    for offset in (np.zeros(3), aim) if np.abs(aim[:2]).max() <= FARTHEST_GLAND_MM else (np.zeros(3),):
+        indices = scan.geometry.to_indices(points + gland.axes @ offset)
+        if ((indices >= -0.5) & (indices <= np.array(scan.geometry.shape) - 0.5)).all(axis=1).mean() > 0.85:
+            return True
+    return False
 
 
 def _has_adc_level(scan: Sample) -> bool:
@@ -190,10 +197,13 @@ def _wateriness(scan: Sample, t2w: Sample) -> float:
 def _central_block(t2w: Geometry, extent: tuple[float, ...], spacing: tuple[float, ...]) -> Geometry:
     """A grid with the T2's centre and tilt, no larger than the T2."""
     axes = working_grid(t2w).axes
-    t2w_extent = np.abs(axes.T @ t2w.axes) @ np.multiply(t2w.size, t2w.spacing)
-    size = np.maximum(np.minimum(extent, t2w_extent + 0.01) // spacing, 1).astype(int)
+    size = np.maximum(np.minimum(extent, _extent(t2w, axes) + 0.01) // spacing, 1).astype(int)
     origin = t2w.centre - axes @ ((size - 1) / 2 * spacing)
     return Geometry(tuple(size.tolist()), spacing, tuple(origin.tolist()), tuple(axes.ravel().tolist()))
+
+
+def _extent(scan: Geometry, axes: Floats) -> Floats:
+    return np.abs(axes.T @ scan.axes) @ np.multiply(scan.size, scan.spacing)
 
 
 def _finite(values: NDArray[np.float32]) -> NDArray[np.float32]:
