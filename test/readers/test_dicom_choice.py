@@ -107,7 +107,7 @@ def test_the_latest_is_chosen_unless_the_user_names_another(exam, repeated, tmp_
     case, table = only_case(repeated), tmp_path / "series.csv"
     assert numbers(case) == [1, 2, 8]
     assert case.choices[1].alternatives == ('series 7 "ep2d_diff_tra_ADC"',)
-    table.write_text(f"case,t2w,adc\n{case.name},4,{uid('1', 7)}")
+    table.write_text(f"case,t2w,adc\n{case.name},4.0,{uid('1', 7)}")
     overridden = only_case(repeated, series=table)
     assert_same_scans(overridden.read().exam, exam)
     assert overridden.choices[0].reason == "named in the series table"

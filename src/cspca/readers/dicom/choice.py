@@ -4,6 +4,7 @@ Each preference in turn narrows the candidates, unless none would be left. Of th
 because a scan is repeated when the first attempt failed. A faulty winner is refused, not replaced by a worse series.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -222,7 +223,9 @@ def _check_one_frame(t2w: Stack, adc: Stack, *, study: Sequence[Stack]) -> None:
 
 
 def _named(stacks: Sequence[Stack], key: str) -> list[Stack]:
-    found = [stack for stack in stacks if key in (str(stack.acquisition.series_number), stack.acquisition.series_uid)]
+    """The stacks of a series, given by its UID or its number, which a spreadsheet may have saved as `6.0`."""
+    number = re.sub(r"^0*(\d+)([.,]0*)?$", r"\1", key)
+    found = [each for each in stacks if number in (str(each.acquisition.series_number), each.acquisition.series_uid)]
     if not found:
         raise InputError(f"The series table asks for series {key}, but the study has {_listing(stacks)}: correct it.")
     return [stack for stack in found if len(stack.slices) >= FEWEST_SLICES] or found
