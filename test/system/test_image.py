@@ -92,7 +92,7 @@ def test_a_fresh_model_is_built_in_tested_and_exported(call, build, own_model, t
     assert "passes the upload checks" in exported
     assert (tmp_path / "cspca.tar.gz").stat().st_size < UNVERIFIED_QUOTA
     call("podman", "untag", OWN_IMAGE)
-    call("podman", "load", "--input", tmp_path / "cspca.tar.gz")
+    call("sh", "-c", "gunzip -c cspca.tar.gz | podman load", cwd=tmp_path)
     assert name_of(own_model) in call("podman", "run", "--rm", "--network=none", OWN_IMAGE, "container", "model").stdout
 
 
@@ -111,7 +111,7 @@ def test_the_test_fails_on_a_mismatch(call, image, own_model, tmp_path):
 
 
 def test_the_image_has_no_training_code_and_all_its_bytecode(call, run, image, tmp_path):
-    assert 'pip install ".[train]"' in run(tmp_path, "train", "/input", "-o", "/output", status=2).stderr
+    assert 'pip install ".[train]"' in run(tmp_path / "output", "train", "/input", "-o", "/output", status=2).stderr
     survey = """if True:
         import importlib.util, os, sys
         sys.path.insert(0, "/opt/app")
