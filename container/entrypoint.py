@@ -4,15 +4,19 @@ With no arguments it runs the Grand Challenge case in /input, or predicts all th
 With arguments it is the `cspca` command. Either way, a model in /opt/ml/model wins over the built-in one.
 """
 
+import os
 import sys
 
 from cspca.challenge.layout import INPUT, OUTPUT, model_in_use
+from cspca.errors import CspcaError, InputError
 
 
 def main() -> None:
     if len(sys.argv) == 1:
         from cspca.readers.grand_challenge import is_grand_challenge
 
+        if not os.access(INPUT, os.R_OK | os.X_OK):
+            raise InputError(f"{INPUT} may not be read by this user: run the image with --user $(id -u):$(id -g).")
         if is_grand_challenge(INPUT):
             import process
 
@@ -27,4 +31,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except CspcaError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -124,10 +124,17 @@ def test_the_image_has_no_training_code_and_all_its_bytecode(call, run, image, t
     assert done.stdout == "1000 None []\n"
 
 
-def test_an_empty_input_fails_with_one_line(run, tmp_path):
-    (tmp_path / "empty").mkdir()
+@pytest.mark.parametrize("mode", [0o755, 0o700])
+def test_an_empty_or_private_input_fails_with_one_line(run, mode, tmp_path):
+    (tmp_path / "empty").mkdir(mode)
     (line,) = run(tmp_path / "empty", status=2).stderr.splitlines()
     assert line.startswith("error: /input")
+
+
+def test_a_private_model_is_refused_and_not_passed_over(call, image, tmp_path):
+    tmp_path.chmod(0o700)
+    done = call("podman", "run", "--rm", "--network=none", f"--volume={tmp_path}:/opt/ml/model:ro", image, status=2)
+    assert done.stderr.startswith("error: /opt/ml/model cannot be listed")
 
 
 def test_a_real_exam_passes_the_outside_check(run, shared, real_scans, tmp_path):
