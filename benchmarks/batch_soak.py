@@ -154,7 +154,11 @@ def disturbed_checks(
     yield f"full disk: {full.errors.strip()}", is_clean and visible_cases_are_whole(out, expected)
     resize(disk, usage.total)
     last = predict(exams, out, options)
-    yield f"resumed: the same {len(expected)} files, byte for byte", last.status == 1 and contents(out) == expected
+    differing = sorted({str(path) for path, _ in contents(out).items() ^ expected.items()})
+    yield (
+        f"resumed: exit status {last.status}, and {len(differing)} of {len(expected)} files differ {differing[:5]}",
+        last.status == 1 and not differing,
+    )
 
 
 def main() -> None:

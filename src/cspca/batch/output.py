@@ -96,7 +96,8 @@ class OutputFolder:
     def commit(self, case: str) -> None:
         """Put a case's staged files in place of its old ones."""
         self._clear(case)
-        folder, staged = self.path / case, sorted(self.staging(case).iterdir(), key=lambda f: f.name == RESULT_NAME)
+        folder = self.path / case
+        staged = sorted(self.staging(case).iterdir(), key=lambda file: (file.name == RESULT_NAME, file.name))
         if case.casefold() in BATCH_FILES or folder.is_file() or any(os.path.lexists(folder / f.name) for f in staged):
             raise CspcaError(f"{case} in the output folder holds files that are not from cspca: move them elsewhere.")
         self._state("written", case).write_text("\n".join(file.name for file in staged))
