@@ -27,7 +27,7 @@ REFERENCE_NAME = "reference.json"
 BLOCKS = (4, 4, 4)
 """The response is averaged over this many blocks of the paper's crop, along z, y and x."""
 FLOAT32_TOLERANCE = 0.002
-REDUCED_TOLERANCE = 0.1
+REDUCED_TOLERANCE = 0.05
 """How far a response may be from the reference, as a share of 1 plus its magnitude."""
 
 
