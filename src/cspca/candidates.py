@@ -17,6 +17,8 @@ MOST_PEAKS = 5
 MOST_SUMMITS = 20
 """How many summits are tried, which bounds the time on a noisy map."""
 LOWEST_PEAK = 0.02
+LOWEST_FURTHER_PEAK = 0.2
+"""The highest peak ranks the exam however faint it is. Others are worth a reader's time only from here."""
 OUTLINE_FACTOR = 2.5
 """A peak's outline is where the probability falls to the peak over this."""
 GLAND_REACH_MM = 6.0
@@ -75,7 +77,8 @@ def _peak_regions(lesion: NDArray[np.float32]) -> list[Region]:
     regions: list[Region] = []
     for _ in range(MOST_SUMMITS):
         summit = np.unravel_index(summits.argmax(), summits.shape)
-        if (peak := float(summits[summit])) < LOWEST_PEAK or len(regions) == MOST_PEAKS:
+        peak = float(summits[summit])
+        if peak < (LOWEST_FURTHER_PEAK if regions else LOWEST_PEAK) or len(regions) == MOST_PEAKS:
             break
         _, _, numbered = extract(
             heights, threshold=peak / OUTLINE_FACTOR, min_voxels_detection=SMALLEST_PEAK_VOXELS - 1

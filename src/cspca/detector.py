@@ -74,10 +74,10 @@ class Detector:
         Raises:
             CspcaError: A scan is unreadable, or is not plausibly what it is given as.
         """
-        return self.predict_exam(read_exam(t2w=t2w, adc=adc, hbv=hbv, clinical=clinical))
+        return self.predict_exam(read_exam(t2w=t2w, adc=adc, hbv=hbv, clinical=clinical)).checked()
 
     def predict_exam(self, exam: Exam) -> Prediction:
-        """Detect csPCa in an exam that has been read."""
+        """Detect csPCa in an exam that has been read. Doubts about it come back as flags, never as a refusal."""
         return self.predict_working(to_working_grid(exam), psa_density=exam.clinical.density)
 
     def predict_working(self, exam: WorkingExam, *, psa_density: float | None = None) -> Prediction:

@@ -92,7 +92,7 @@ class Box:
         slices = np.flatnonzero(mask.any(axis=(1, 2)))
         if not slices.size:
             return cls((0, 0, 0), (0, 0, 0))
-        shadow = mask[slices[0] : slices[-1] + 1].any(axis=0)
+        shadow = np.logical_or.reduce(mask[slices[0] : slices[-1] + 1])
         spans = slices, np.flatnonzero(shadow.any(axis=1)), np.flatnonzero(shadow.any(axis=0))
         return cls.between([span[0] for span in spans], [span[-1] + 1 for span in spans])
 
@@ -118,7 +118,8 @@ class Box:
         block = np.zeros(array.shape[:-3] + self.shape, array.dtype)
         inside = self.clipped(array.shape[-3:])
         if all(inside.shape):
-            block[..., *inside.shifted(np.negative(self.start)).slices] = array[..., *inside.slices]
+            leading = (slice(None),) * (array.ndim - 3)
+            block[leading + inside.shifted(np.negative(self.start)).slices] = array[leading + inside.slices]
         return block
 
 

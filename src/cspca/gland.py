@@ -4,14 +4,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from cspca.components import largest_component
+from cspca.components import components, largest_component
 from cspca.geometry import Box, Mask, Region
 from cspca.model.ensemble import Ensemble
 from cspca.views import PAPER_SHAPE, View, grid_centre, network_input
-from cspca.working import Channel, Tissue, WorkingExam
+from cspca.working import SPACING, Channel, Tissue, WorkingExam
 
 SMALLEST_GLAND_ML = 6.0
 """Less than this is not taken for a gland."""
+USUAL_GLAND_ML = 50.0
+USUAL_OFFSET_MM = 35.0
 CUT_OFF_SHARE = 0.75
 """A gland is cut off if the part on the edge is this large beside its widest slice. A base or an apex is smaller."""
 MISSING_ADC_SHARE = 0.15
@@ -35,7 +37,14 @@ def scout(exam: WorkingExam, view: View, ensemble: Ensemble) -> Region:
     probabilities = ensemble.probabilities(slices, members=1)[0]
     # Opening cuts the thin bridges by which a stray patch would pull the window away.
     solid = ndimage.grey_opening(probabilities[Tissue.BACKGROUND] < 0.5, size=(1, 5, 5))
-    return largest_component(Region.of(solid.repeat(SCOUT_STEP, axis=0)[: whole.shape[0]]))
+    parts = components(Region.of(solid.repeat(SCOUT_STEP, axis=0)[: whole.shape[0]]))
+    return max(parts, key=lambda part: _likeness(part, exam), default=Region.of(solid))
+
+
+def _likeness(part: Region, exam: WorkingExam) -> float:
+    """Scans are planned on the gland, so a large part far out, such as a muscle, loses to one near the middle."""
+    off_centre_mm = np.linalg.norm((part.centroid - grid_centre(exam))[1:]) * SPACING[0]
+    return min(part.voxels * exam.grid.voxel_ml, USUAL_GLAND_ML) * np.exp(-((off_centre_mm / USUAL_OFFSET_MM) ** 2) / 2)
 
 
 def window_around(gland: Region, exam: WorkingExam) -> Box:

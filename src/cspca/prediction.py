@@ -9,6 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
+from cspca.errors import InputError
 from cspca.geometry import Geometry, Region
 from cspca.likelihood import Calibration, LikelihoodKind
 from cspca.model.manifest import ModelIdentity
@@ -96,6 +97,12 @@ class Prediction:
     @property
     def top_score(self) -> float:
         return self.lesions[0].score if self.lesions else 0.0
+
+    def checked(self) -> Self:
+        """Refuse a result whose low score could be no more than a gap in the ADC map."""
+        if Flag.ADC_INCOMPLETE in self.flags:
+            raise InputError("The ADC map misses part of the prostate: give one that covers all of it.")
+        return self
 
     def calibrated(self, calibration: Calibration, psa_density: float | None) -> Self:
         """The same findings, with the likelihood that a calibration gives them, unless it is undetermined."""

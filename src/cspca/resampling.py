@@ -7,6 +7,7 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from cspca.geometry import Geometry, Region
+from cspca.hardware import allowed_cores
 
 
 def to_image(voxels: NDArray[Any], geometry: Geometry) -> sitk.Image:
@@ -20,16 +21,15 @@ def to_image(voxels: NDArray[Any], geometry: Geometry) -> sitk.Image:
 
 def resample(image: sitk.Image, grid: Geometry, *, nearest: bool = False) -> NDArray[np.float32]:
     """An image's values on another grid, interpolated linearly by default, and zero where it has none."""
-    resampled = sitk.Resample(
-        image,
-        size=grid.size,
-        outputOrigin=grid.origin,
-        outputSpacing=grid.spacing,
-        outputDirection=grid.direction,
-        interpolator=sitk.sitkNearestNeighbor if nearest else sitk.sitkLinear,
-        outputPixelType=sitk.sitkFloat32,
-    )
-    return sitk.GetArrayFromImage(resampled)
+    resampler = sitk.ResampleImageFilter()
+    resampler.SetSize(grid.size)
+    resampler.SetOutputOrigin(grid.origin)
+    resampler.SetOutputSpacing(grid.spacing)
+    resampler.SetOutputDirection(grid.direction)
+    resampler.SetInterpolator(sitk.sitkNearestNeighbor if nearest else sitk.sitkLinear)
+    resampler.SetOutputPixelType(sitk.sitkFloat32)
+    resampler.SetNumberOfThreads(min(resampler.GetNumberOfThreads(), allowed_cores()))
+    return sitk.GetArrayFromImage(resampler.Execute(image))
 
 
 def resample_region(region: Region, source: Geometry, target: Geometry) -> Region:

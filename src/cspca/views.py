@@ -1,10 +1,10 @@
 """What a network sees of an exam: a crop, normalised. Training and inference both look through here."""
 
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Struct
 from numpy.typing import ArrayLike, NDArray
 
 from cspca.geometry import Box, Floats
@@ -29,24 +29,18 @@ class View(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     Attributes:
         dimensions: 2 for a network of slices, 3 for one of volumes.
-        context: How many slices on each side a 2D network also gets, as further channels.
     """
 
     framing: Framing = Framing.CENTRAL
     dimensions: Literal[2, 3] = 2
-    context: Annotated[int, Meta(ge=0, le=3)] = 0
 
     def __post_init__(self) -> None:
-        if self.dimensions == 3 and (self.context or self.framing is Framing.GLAND):
-            raise ValueError("a 3D network needs central framing and no context slices")
+        if self.dimensions == 3 and self.framing is Framing.GLAND:
+            raise ValueError("a 3D network needs central framing")
 
     @property
     def scans(self) -> int:
         return len(Channel) if self.framing is Framing.GLAND else 2
-
-    @property
-    def input_channels(self) -> int:
-        return self.scans * (2 * self.context + 1)
 
 
 def grid_centre(exam: WorkingExam) -> Floats:
@@ -71,11 +65,9 @@ def normalised(exam: WorkingExam, view: View, box: Box, *, centre: ArrayLike) ->
 
 
 def network_input(exam: WorkingExam, view: View, box: Box, *, centre: ArrayLike) -> NDArray[np.float32]:
-    """A batch for the network: (z, channels, y, x) in 2D, with channels ordered by slice, or (1, scans, z, y, x)."""
-    if view.dimensions == 3:
-        return normalised(exam, view, box, centre=centre)[None]
-    slices = normalised(exam, view, box.grown((view.context, 0, 0)), centre=centre).swapaxes(0, 1)
-    return np.concatenate([slices[first : first + box.shape[0]] for first in range(2 * view.context + 1)], axis=1)
+    """A batch for the network: (z, scans, y, x) in 2D, or (1, scans, z, y, x) in 3D."""
+    scans = normalised(exam, view, box, centre=centre)
+    return scans[None] if view.dimensions == 3 else scans.swapaxes(0, 1)
 
 
 def _bright_level(voxels: NDArray[np.float32]) -> float:

@@ -9,7 +9,7 @@ DATASET/cases/<name>/truth.npz      `Truth`, on the T2's grid
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from msgspec import Struct
@@ -127,7 +127,7 @@ def write_case_arrays(folder: Path, exam: WorkingExam, labels: Labels, truth: Tr
     with whole_file(folder / "channels.npy") as partial:
         np.save(partial, exam.channels)
     for file, record in (("labels.npz", labels), ("truth.npz", truth)):
-        arrays = {}
+        arrays: dict[str, Any] = {}
         for name, value in vars(record).items():
             arrays |= (
                 {name: value.mask, f"{name}_start": value.box.start} if isinstance(value, Region) else {name: value}

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 from torch import Tensor, distributed, nn
@@ -43,22 +44,17 @@ def shared_over_ranks(network: nn.Module) -> nn.Module:
         return network
     for module in network.modules():
         if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
-            module.forward = _SharedBatchNorm(module)  # type: ignore[method-assign]
+            module.forward = partial(_shared_batch_norm, module)  # type: ignore[method-assign]
     return nn.parallel.DistributedDataParallel(network)
 
 
-class _SharedBatchNorm:
+def _shared_batch_norm(norm: nn.BatchNorm2d | nn.BatchNorm3d, batch: Tensor) -> Tensor:
     """The training pass of batch norm over all processes. torch's SyncBatchNorm does not run on a CPU."""
-
-    def __init__(self, norm: nn.Module) -> None:
-        self._tensors = norm
-
-    def __call__(self, batch: Tensor) -> Tensor:
-        norm, values = self._tensors, batch.float().movedim(1, -1)
-        voxels = values.flatten(0, -2)
-        mean, square = mean_over_ranks(torch.stack([voxels.mean(dim=0), voxels.square().mean(dim=0)]))
-        variance = (square - mean.square()).clamp(min=0)
-        norm.get_buffer("running_mean").lerp_(mean.detach(), 0.1)
-        norm.get_buffer("running_var").lerp_(variance.detach(), 0.1)
-        scale = norm.get_parameter("weight") * (variance + 1e-5).rsqrt()
-        return ((values - mean) * scale + norm.get_parameter("bias")).movedim(-1, 1).to(batch.dtype)
+    values = batch.float().movedim(1, -1)
+    voxels = values.flatten(0, -2)
+    mean = mean_over_ranks(voxels.mean(dim=0))
+    variance = mean_over_ranks((voxels - mean).square().mean(dim=0))
+    for name, statistic in (("running_mean", mean), ("running_var", variance)):
+        norm.get_buffer(name).lerp_(statistic.detach(), norm.momentum or 0.1)
+    normalised = (values - mean) * (variance + norm.eps).rsqrt() * norm.weight + norm.bias
+    return normalised.movedim(-1, 1).to(batch.dtype)

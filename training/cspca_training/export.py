@@ -10,7 +10,7 @@ from cspca.model.graph import BatchNorm, Concatenation, Convolution, InstanceNor
 
 class _Tracer(fx.Tracer):
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
-        return isinstance(m, nn.GroupNorm) or super().is_leaf_module(m, module_qualified_name)
+        return isinstance(m, nn.GroupNorm | nn.Dropout) or super().is_leaf_module(m, module_qualified_name)
 
 
 def trace_layers(network: nn.Module) -> tuple[Layer, ...]:

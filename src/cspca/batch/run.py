@@ -106,7 +106,9 @@ class Batch:
             detector = Detector.load(self.model, device=self.device)
             logger.info("Model %s, on %s.", detector.identity, detector.ensemble.device)
             self._write_overview()  # so that a run that is killed leaves its lookup file, and no outdated summary
-            outcomes = pool.outcomes(lambda asked: detector.predict_working(asked.exam, psa_density=asked.psa_density))
+            outcomes = pool.outcomes(
+                lambda asked: detector.predict_working(asked.exam, psa_density=asked.psa_density).checked()
+            )
             with progress(len(jobs), "Predicting") as advance:
                 for outcome in outcomes:
                     advance(self._settle(outcome.job.source.name, outcome.value))

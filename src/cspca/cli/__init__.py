@@ -48,6 +48,8 @@ def main() -> None:
         app(prog_name="cspca")
     except CspcaError as error:
         _refuse(str(error))
+    except OSError as error:
+        _refuse(f"{error}: check the path, its permissions and the free space.")
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in TRAINING_MODULES:
             raise

@@ -13,7 +13,15 @@ from cspca.model.graph import BatchNorm, Concatenation, Convolution, InstanceNor
 def channels_last(tensor: Tensor) -> Tensor:
     """The memory layout in which convolutions are fastest, for tensors that have one."""
     layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
-    return tensor.contiguous(memory_format=layouts.get(tensor.ndim, torch.contiguous_format))
+    return tensor.to(memory_format=layouts.get(tensor.ndim, torch.contiguous_format))
+
+
+def instance_norm(batch: Tensor, weight: Tensor, bias: Tensor, epsilon: float) -> Tensor:
+    """On a CPU this is batch norm of one sample at a time, since only that has a fast channels-last kernel."""
+    if batch.is_cuda:
+        return functional.group_norm(batch, batch.shape[1], weight, bias, epsilon)
+    samples = (channels_last(sample) for sample in batch.split(1))
+    return torch.cat([functional.batch_norm(one, None, None, weight, bias, True, eps=epsilon) for one in samples])
 
 
 class Network:
@@ -45,9 +53,8 @@ class Network:
                 ones, zeros = [1] * len(stride), [0] * len(stride)
                 return torch.convolution(value, weight, bias, stride, padding, ones, transposed, zeros, 1)
             case InstanceNorm(name=name, epsilon=epsilon):
-                # One group a channel is instance norm, and unlike it has a channels-last kernel.
                 weight, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
-                return functional.group_norm(value, value.shape[1], weight, bias, epsilon)
+                return instance_norm(value, weight, bias, epsilon)
             case BatchNorm():
                 return value  # folded into its convolution
             case LeakyRelu(slope=slope):

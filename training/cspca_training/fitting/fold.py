@@ -44,7 +44,7 @@ def fit_fold(
     """Train on the cases outside the fold, and leave snapshots of the weights in its folder."""
     schedule = recipe.schedule
     bank = Bank.load(dataset, [case for case in dataset.cases if case.fold != folder.fold], recipe, device)
-    plan = Plan.of(schedule, samples=len(bank.starts), fine_tuning=initial_weights is not None)
+    plan = Plan.of(schedule, samples=len(bank), fine_tuning=initial_weights is not None)
     _seed(schedule.seed, folder.fold)
     network = build_network(recipe).to(device)
     if initial_weights is not None:

@@ -19,7 +19,13 @@ class Stepper:
     """Trains a network in the fastest native precision. On one GPU, the whole step is replayed as a CUDA graph."""
 
     def __init__(
-        self, network: nn.Module, draw: Callable[[], Batch], recipe: Recipe, *, compiled: bool = False
+        self,
+        network: nn.Module,
+        draw: Callable[[], Batch],
+        recipe: Recipe,
+        *,
+        compiled: bool = False,
+        full_precision: bool = False,
     ) -> None:
         self._device = next(network.parameters()).device
         on_gpu = self._device.type == "cuda"
@@ -28,7 +34,7 @@ class Stepper:
         if compiled:
             torch.compiler.reset()  # or the recipes of a long experiment would use up its limit on recompiling
             self._terms = torch.compile(self.loss_terms, dynamic=False)
-        self._bfloat16 = has_bfloat16(self._device)
+        self._bfloat16 = has_bfloat16(self._device) and not full_precision
         self._rate = torch.zeros((), device=self._device)
         self.optimiser = torch.optim.Adam(
             network.parameters(), self._rate, weight_decay=recipe.schedule.weight_decay, fused=True, capturable=on_gpu

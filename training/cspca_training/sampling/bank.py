@@ -1,4 +1,4 @@
-"""A fold's training slices, cropped and normalised once, and kept on the device."""
+"""A fold's training samples, cropped and normalised once, and kept on the device."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,12 +6,13 @@ from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from cspca.geometry import Box, Floats
-from cspca.views import Framing, central_box, grid_centre, normalised
-from cspca.working import WorkingExam
-from cspca_training.dataset import Case, Dataset, Labels
+from cspca.geometry import Box
+from cspca.views import PAPER_SHAPE, Framing, View, central_box, grid_centre, normalised
+from cspca.working import Tissue
+from cspca_training.dataset import Case, Dataset
 from cspca_training.recipe import Recipe
 from cspca_training.sampling import marks
 
@@ -21,13 +22,13 @@ GLAND_FIELD = 160
 
 @dataclass(frozen=True, kw_only=True)
 class Bank:
-    """All cases' slices in one stack. A sample is a run of `depth` slices, from one of `starts`.
+    """All samples: slices for a 2D network, with z of length 1, or volumes for a 3D one.
 
     Attributes:
-        scans: (slices, scans, y, x), float16.
-        flags: (slices, y, x), as in `marks`.
-        absent: (slices, 3), the classes known to be absent.
-        gland_levels: (slices, scans), each scan's median in the case's gland.
+        scans: (samples, z, scans, y, x), float16.
+        flags: (samples, z, y, x), as in `marks`.
+        absent: (samples, 3), the classes known to be absent.
+        gland_levels: (samples, scans), each scan's median in the case's gland.
         positive: (samples,), whether a lesion is marked in the sample.
         host: (samples,), whether the sample has lesion-free gland to insert a lesion in.
     """
@@ -36,59 +37,53 @@ class Bank:
     flags: Tensor
     absent: Tensor
     gland_levels: Tensor
-    starts: Tensor
     positive: Tensor
     host: Tensor
-    depth: int
     positive_cases: int
 
     @classmethod
     def load(cls, dataset: Dataset, cases: Sequence[Case], recipe: Recipe, device: torch.device) -> Self:
         view = recipe.view
-        depths = [_box(dataset.exam(case), np.zeros(3), recipe).shape[0] for case in cases]
-        width = _box(dataset.exam(cases[0]), np.zeros(3), recipe).shape[1]
-        depth = depths[0] if view.dimensions == 3 else 2 * view.context + 1
-        scans = torch.empty((sum(depths), view.scans, width, width), dtype=torch.float16, device=device)
-        flags = torch.empty((sum(depths), width, width), dtype=torch.uint8, device=device)
-        absent = np.empty((sum(depths), 3), dtype=bool)
-        levels = np.empty((sum(depths), view.scans), dtype=np.float32)
-        positive, host, starts = [], [], []
-        for case, stop, length in zip(cases, np.cumsum(depths).tolist(), depths, strict=True):
-            rows = slice(stop - length, stop)
-            exam, labels = dataset.exam(case), dataset.labels(case)
-            centre = _centre(exam, labels)
-            box = _box(exam, centre, recipe)
-            voxels, marked = normalised(exam, view, box, centre=centre), marks.case_marks(case, labels, recipe, box)
+        shapes = [_kept_shape(case, view) for case in cases]
+        slices, plane = sum(shape[0] for shape in shapes), shapes[0][1:]
+        scans = torch.empty((slices, view.scans, *plane), dtype=torch.float16, device=device)
+        flags = torch.empty((slices, *plane), dtype=torch.uint8, device=device)
+        absent, levels = torch.empty((slices, 3), dtype=torch.bool), torch.ones((slices, view.scans))
+        positive, host = torch.empty((2, slices), dtype=torch.bool)
+        rows = slice(0, 0)
+        for case, shape in zip(cases, shapes, strict=True):
+            rows = slice(rows.stop, rows.stop + shape[0])
+            voxels, marked = _load_case(dataset, case, recipe)
             gland = marked.flags & marks.HOST > 0
             scans[rows], flags[rows] = torch.from_numpy(voxels).transpose(0, 1), torch.from_numpy(marked.flags)
-            absent[rows], levels[rows] = marked.absent, np.median(voxels[:, gland], axis=1) if gland.any() else 1
-            labelled = slice(view.context, length - view.context)
-            lesion = (marked.flags & marks.LABEL == marks.LESION).any(axis=(1, 2))
-            positive += [lesion.any()] if view.dimensions == 3 else lesion[labelled].tolist()
-            host += (
-                [False] if view.dimensions == 3 else (gland.any(axis=(1, 2)) & marked.absent[:, 2])[labelled].tolist()
-            )
-            starts += range(rows.start, stop - depth + 1)
+            absent[rows] = torch.from_numpy(marked.absent)
+            positive[rows] = torch.from_numpy((marked.flags & marks.LABEL == marks.LESION).any(axis=(1, 2)))
+            host[rows] = torch.from_numpy(gland.any(axis=(1, 2))) & absent[rows, Tissue.LESION]
+            if gland.any():
+                levels[rows] = torch.from_numpy(np.median(voxels[:, gland], axis=1))
+        depth = PAPER_SHAPE[0] if view.dimensions == 3 else 1
         return cls(
-            scans=scans,
-            flags=flags,
-            absent=torch.from_numpy(absent).to(device),
-            gland_levels=torch.from_numpy(levels).to(device),
-            starts=torch.tensor(starts, device=device),
-            positive=torch.from_numpy(np.array(positive)),
-            host=torch.from_numpy(np.array(host)),
-            depth=depth,
+            scans=scans.unflatten(0, (-1, depth)),
+            flags=flags.unflatten(0, (-1, depth)),
+            absent=absent.view(-1, depth, 3).all(dim=1).to(device),
+            gland_levels=levels[::depth].to(device),
+            positive=positive.view(-1, depth).any(dim=1),
+            host=host.view(-1, depth).all(dim=1),
             positive_cases=sum(case.positive for case in cases),
         )
 
+    def __len__(self) -> int:
+        return len(self.scans)
 
-def _centre(exam: WorkingExam, labels: Labels) -> Floats:
-    return labels.gland.centroid if labels.gland.voxels else grid_centre(exam)
+
+def _kept_shape(case: Case, view: View) -> tuple[int, ...]:
+    return (case.grid.shape[0], GLAND_FIELD, GLAND_FIELD) if view.framing is Framing.GLAND else PAPER_SHAPE
 
 
-def _box(exam: WorkingExam, centre: Floats, recipe: Recipe) -> Box:
-    """What to keep of an exam, with the context slices beyond its ends."""
-    box = central_box(exam)
-    if recipe.view.framing is Framing.GLAND:
-        box = Box.about([grid_centre(exam)[0], *centre[1:]], (exam.grid.shape[0], GLAND_FIELD, GLAND_FIELD))
-    return box.grown((recipe.view.context, 0, 0))
+def _load_case(dataset: Dataset, case: Case, recipe: Recipe) -> tuple[NDArray[np.float32], marks.Marks]:
+    exam, labels, view = dataset.exam(case), dataset.labels(case), recipe.view
+    box, centre = central_box(exam), grid_centre(exam)
+    if view.framing is Framing.GLAND:
+        gland_centre = labels.gland.centroid if labels.gland.voxels else centre
+        box, centre = Box.about([centre[0], *gland_centre[1:]], _kept_shape(case, view)), gland_centre
+    return normalised(exam, view, box, centre=centre), marks.case_marks(case, labels, recipe, box)

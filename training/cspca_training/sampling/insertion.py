@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from cspca.working import SPACING, Tissue
+from cspca.working import SPACING, Channel, Tissue
 from cspca_training.sampling import marks
 from cspca_training.sampling.samples import Samples, chance, uniform
 from cspca_training.scribbles import valid_circles
@@ -24,10 +24,11 @@ class Placed:
 
 
 def insert_findings(samples: Samples, *, lesion_chance: float, look_alike_chance: float, scribble: bool) -> Samples:
-    """Give each sample whose middle slice has lesion-free gland a look-alike and a lesion, each with its chance."""
-    middle, count = samples.flags.shape[1] // 2, len(samples.flags)
-    flags = samples.flags[:, middle]
-    free = samples.absent[:, Tissue.LESION] & (flags & marks.HOST > 0).flatten(1).any(dim=1)
+    """Give each slice of lesion-free gland a look-alike and a lesion, each with its chance."""
+    count, flags = len(samples.flags), samples.flags[:, 0]
+    gland = flags & marks.HOST > 0
+    with_adc = gland & (samples.scans[:, Channel.ADC, 0] > 0)
+    free = samples.absent[:, Tissue.LESION] & (with_adc.sum(dim=(1, 2)) > 0.8 * gland.sum(dim=(1, 2)))
     with_lesion = free & chance(lesion_chance, (count,), flags)
     look_alikes = place(samples, free & chance(look_alike_chance, (count,), flags), significant=False)
     lesions = place(samples, with_lesion, significant=True)
@@ -35,18 +36,17 @@ def insert_findings(samples: Samples, *, lesion_chance: float, look_alike_chance
     for placed in (look_alikes, lesions):
         scans = paint(scans, placed.depth, placed.findings, samples.gland_levels)
 
-    inside = lesions.depth[:, middle] > 0
+    inside = lesions.depth[:, 0] > 0
     inside &= inside.sum(dim=(1, 2), keepdim=True) >= SMALLEST_SCRIBBLED_AREA
     marked = valid_circles(inside) if scribble else inside
-    flags = torch.where(lesions.depth[:, middle] > 0, flags & (0xFF ^ marks.NOT_LESION), flags)
-    all_flags, absent = samples.flags.clone(), samples.absent.clone()
-    all_flags[:, middle] = flags.masked_fill(marked, marks.LESION)
+    flags = torch.where(lesions.depth[:, 0] > 0, flags & (0xFF ^ marks.NOT_LESION), flags)
+    absent = samples.absent.clone()
     absent[:, Tissue.LESION] &= ~with_lesion
-    return replace(samples, scans=scans, flags=all_flags, absent=absent)
+    return replace(samples, scans=scans, flags=flags.masked_fill(marked, marks.LESION)[:, None], absent=absent)
 
 
 def place(samples: Samples, chosen: Tensor, *, significant: bool) -> Placed:
-    """A finding in each chosen sample, in a zone and at an angle as real ones are, and confined to the gland."""
+    """A finding through the middle slice of each chosen sample, placed as real ones are and confined to the gland."""
     count, slices, height, width = samples.flags.shape
     gland = samples.flags & marks.HOST > 0
     in_gland, in_zone = gland[:, slices // 2], samples.flags[:, slices // 2] & marks.PERIPHERAL > 0

@@ -39,7 +39,7 @@ class Sampler:
             shares = [(bank.positive, 1 - inserted), (bank.host, inserted + GLAND_SHARE), (others, 1 - GLAND_SHARE)]
             self._insertion_chance = inserted / (inserted + GLAND_SHARE)
         weights = torch.stack([group.double() * share / group.sum().clamp(min=1) for group, share in shares]).sum(dim=0)
-        self._cumulative = (weights.cumsum(dim=0) / weights.sum()).to(bank.starts.device)
+        self._cumulative = (weights.cumsum(dim=0) / weights.sum()).to(bank.scans.device)
 
     def draw(self) -> Batch:
         recipe, samples = self._recipe, self._gather()
@@ -53,32 +53,21 @@ class Sampler:
             )
         if recipe.augment:
             samples = vary_scanner(samples)
-        inputs = samples.scans if recipe.view.dimensions == 3 else samples.scans.transpose(1, 2).flatten(1, 2)
+        inputs = samples.scans if recipe.view.dimensions == 3 else samples.scans[:, :, 0]
         return Batch(inputs=channels_last(inputs), targets=self._targets(samples))
-
-    @property
-    def _labelled(self) -> slice:
-        """The slices of a sample that the network must label."""
-        return slice(self._recipe.view.context, self._bank.depth - self._recipe.view.context)
 
     def _gather(self) -> Samples:
         bank, device = self._bank, self._cumulative.device
         chosen = torch.searchsorted(self._cumulative, torch.rand(self._size, dtype=torch.float64, device=device))
-        starts = bank.starts[chosen.clamp(max=len(bank.starts) - 1)]
-        rows = starts[:, None] + torch.arange(bank.depth, device=device)
-
-        def runs(stack: Tensor) -> Tensor:
-            return stack.index_select(0, rows.flatten()).unflatten(0, rows.shape)
-
-        return Samples(
-            scans=runs(bank.scans).transpose(1, 2).to(torch.float32, memory_format=torch.contiguous_format),
-            flags=runs(bank.flags),
-            absent=runs(bank.absent)[:, self._labelled].all(dim=1),
-            gland_levels=bank.gland_levels[starts],
+        scans, flags, absent, levels = (
+            stack.index_select(0, chosen.clamp(max=len(bank) - 1))
+            for stack in (bank.scans, bank.flags, bank.absent, bank.gland_levels)
         )
+        scans = scans.transpose(1, 2).to(torch.float32, memory_format=torch.contiguous_format)
+        return Samples(scans=scans, flags=flags, absent=absent, gland_levels=levels)
 
     def _targets(self, samples: Samples) -> Targets:
-        labels = samples.flags[:, self._labelled] & marks.LABEL
+        labels = samples.flags & marks.LABEL
         lesion, gland = labels == marks.LESION, labels == marks.GLAND
         if self._recipe.dense_gland and self._recipe.scribble_reach_mm:
             near = within_reach(lesion.flatten(0, 1), self._recipe.scribble_reach_mm).view_as(lesion)

@@ -8,12 +8,12 @@ from torch import Tensor
 
 @dataclass(frozen=True, kw_only=True)
 class Samples:
-    """Runs of slices.
+    """Single slices for a 2D network, or volumes for a 3D one.
 
     Attributes:
         scans: (batch, scans, z, y, x), float32.
         flags: (batch, z, y, x), as in `marks`.
-        absent: (batch, 3), the classes known to be absent from the slices that the network must label.
+        absent: (batch, 3), the classes known to be absent.
         gland_levels: (batch, scans), each scan's median in the case's gland.
     """
 
