@@ -1,16 +1,50 @@
-"""Training samples a second, against a plain MONAI loop: same network, batch and loss, cached data, eager float32."""
+"""A training step on the CPU, against a plain MONAI loop: same network, batch and loss, cached data, eager float32."""
 
 import itertools
 import time
+from collections.abc import Iterator
 
 import torch
 from monai.networks.nets import DynUNet
 
+from comparisons.inputs import Inputs
+from comparisons.machine import CPU, operations, operations_a_second
+from comparisons.table import Row
+from cspca_training.dataset import Dataset
 from cspca_training.fitting.step import Stepper
 from cspca_training.losses import loss_terms
 from cspca_training.network import build_network
+from cspca_training.recipe import Recipe, load_recipe
 from cspca_training.sampling.bank import Bank
 from cspca_training.sampling.sampler import Sampler
+
+RECIPES = ("paper-2d-cb", "paper-3d-cb")
+
+
+def compare(inputs: Inputs) -> Iterator[Row]:
+    for name in RECIPES:
+        yield compare_steps(Dataset.open(inputs.dataset), load_recipe(name), CPU, target=2.2)
+
+
+def compare_steps(
+    dataset: Dataset, recipe: Recipe, device: torch.device, *, target: float, aim: float | None = None
+) -> Row:
+    torch.backends.cudnn.benchmark = False  # torch's default, which our step changes for the whole process
+    plain = plain_step(dataset, recipe, device)
+    peer, least = seconds_a_step(plain, device), operations(plain) / operations_a_second(device)
+    ours = seconds_a_step(our_step(dataset, recipe, device), device)
+    exact = seconds_a_step(our_step(dataset, recipe, device, full_precision=True), device)
+    batch = recipe.schedule.batch
+    return Row(
+        work=f"A `{recipe.name}` step on {device.type.upper()}: {batch / ours:.1f} samples a second",
+        ours=1000 * ours,
+        peer=1000 * peer,
+        float32=1000 * exact,
+        target=target,
+        aim=aim,
+        limit=1000 * least,
+        unit="ms",
+    )
 
 
 def our_step(dataset, recipe, device, *, full_precision=False):
