@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS=1
 
-.PHONY: demo test lint test-install test-container
+.PHONY: demo test lint test-install test-container weights
 
 # Find the lesion in a simulated exam, and draw it.
 demo: .venv/inference.stamp
@@ -26,6 +26,13 @@ test-install: .venv/development.stamp
 # Build, run and export the CPU image with no Docker engine and no registry. It needs root, Podman, runc and debootstrap.
 test-container: .venv/development.stamp
 	$(BIN)/pytest test/system/test_image.py
+
+# Train the starter model again, from its 11 exams and picai_labels in $(CSPCA_SHARED)/data.
+CSPCA_SHARED ?= ../shared
+weights: .venv/development.stamp
+	$(BIN)/cspca prepare "$(CSPCA_SHARED)/data/exams" -o runs/starter-data
+	$(BIN)/cspca train runs/starter-data -o runs/starter
+	cp runs/starter/model/* weights/
 
 # torch goes first, so that it is the release that is tested and not whichever is newest.
 .venv/inference.stamp: pyproject.toml

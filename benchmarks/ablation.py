@@ -22,8 +22,8 @@ from cspca.model.ensemble import Ensemble
 from cspca.storage import write_json
 from cspca_training.dataset import Annotation, Dataset, Truth
 from cspca_training.evaluation.scoring import score_predictions
-from cspca_training.experiment.settings import parse_settings
 from cspca_training.finishing.description import describe_model
+from cspca_training.overrides import parse_settings
 from cspca_training.recipe import load_recipe
 from cspca_training.run import FoldFolder
 from cspca_training.sampling import marks

@@ -17,9 +17,9 @@ from cspca_training.experiment.comparison import compare, printed
 from cspca_training.experiment.findings import Tally, findings
 from cspca_training.experiment.plan import NamedSet, plan_experiment
 from cspca_training.experiment.results import Cell, read_row, read_rows, row_path
-from cspca_training.experiment.settings import parse_settings
 from cspca_training.experiment.sweep import paper_grid
 from cspca_training.experiment.tables import write_tables
+from cspca_training.overrides import parse_settings
 from cspca_training.recipe import load_recipe
 from scored_cohort import write_dataset
 

@@ -170,7 +170,7 @@ def load_recipe(source: str | Path, overrides: Mapping[str, object] | None = Non
             fields = _merged(fields, {dotted.split(".")[0]: value})
         return msgspec.convert(fields, Recipe)
     except ValueError as error:
-        raise InputError(f"The recipe {source} is not valid ({error}): see docs/training.md for its fields.") from error
+        raise InputError(f"The recipe {source} is not valid ({error}): see docs/recipes.md for its fields.") from error
 
 
 def _read_fields(path: Path) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from cspca.geometry import Mask, Region
 from cspca_training.recipe import Strategy
 
 RADIUS = 3
-EROSION_AREAS = {Strategy.EROSION_10: 29, Strategy.EROSION_14: 42}
+EROSION_AREAS = {Strategy.EROSION_10: 29, Strategy.EROSION_14: 36}
 """The area to erode down to: that of a 3 mm circle, and the one that marks as much as the circles do."""
 
 

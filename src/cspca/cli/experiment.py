@@ -5,15 +5,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from cspca.cli.options import DeviceOption, SetOption, StepsOption, recipe_overrides
 from cspca.hardware import Device
 
 DatasetArgument = Annotated[str, Argument(help="A data set from `cspca prepare`, as FOLDER or NAME=FOLDER.")]
 OutputOption = Annotated[Path, Option("--output", "-o", help="The output folder. Name it again to resume.")]
-StepsOption = Annotated[int | None, Option(min=1, help="Steps a fold, in place of the recipe's schedule.")]
-SetOption = Annotated[
-    list[str] | None, Option("--set", help="FIELD=VALUE, such as 'network.filters=[16,32,64,128]'; repeatable.")
-]
-DeviceOption = Annotated[Device, Option(help="Where to compute.")]
 
 
 def experiment(
@@ -46,7 +42,7 @@ def experiment(
     from cspca_training.experiment.running import run_rows
 
     training, tests = NamedSet.open(dataset), [NamedSet.open(each) for each in test or ()]
-    rows = plan_experiment(training, tests, recipes=recipe, folds=fold, overrides=_overrides(settings, steps))
+    rows = plan_experiment(training, tests, recipes=recipe, folds=fold, overrides=recipe_overrides(settings, steps))
     run_rows(rows, output, device=device)
     if tables:
         assemble(output)
@@ -79,10 +75,10 @@ def sweep(
     Example: cspca sweep picai/ -o sweep/ --recipe paper-2d-cb --vary 'loss.constraint_weight=[1e-5,1e-4]'
     """
     from cspca_training.experiment.plan import NamedSet
-    from cspca_training.experiment.settings import parse_settings
     from cspca_training.experiment.sweep import sweep as run_sweep
+    from cspca_training.overrides import parse_settings
 
-    grid, overrides = parse_settings(vary or ()), _overrides(settings, steps)
+    grid, overrides = parse_settings(vary or ()), recipe_overrides(settings, steps)
     run_sweep(NamedSet.open(dataset), recipe, output, vary=grid, overrides=overrides, folds=fold, device=device)
 
 
@@ -100,9 +96,3 @@ def nndetection(
     from cspca_training.experiment.nndetection import export_task
 
     export_task(Dataset.open(dataset), output, weak=weak, tests=[Dataset.open(each) for each in test or ()])
-
-
-def _overrides(settings: list[str] | None, steps: int | None) -> dict[str, object]:
-    from cspca_training.experiment.settings import parse_settings
-
-    return parse_settings(settings or ()) | ({} if steps is None else {"schedule.steps": steps})

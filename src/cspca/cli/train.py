@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from cspca.cli.options import DeviceOption, SetOption, StepsOption, recipe_overrides
 from cspca.hardware import Device
 
 
@@ -15,20 +16,23 @@ def train(
         "default"
     ),
     fold: Annotated[list[int] | None, Option(help="Train only this fold; repeatable.")] = None,
-    steps: Annotated[int | None, Option(min=1, help="Steps a fold, in place of the recipe's schedule.")] = None,
+    steps: StepsOption = None,
+    settings: SetOption = None,
     init: Annotated[str | None, Option(help="Fine-tune this model folder, or `starter`.")] = None,
     name: Annotated[str | None, Option(help="What results call the model. Default: the run folder's name.")] = None,
-    device: Annotated[Device, Option(help="Where to compute.")] = Device.AUTO,
+    device: DeviceOption = Device.AUTO,
     fit_only: Annotated[bool, Option(help="Only fit, which needs no SimpleITK. Run again without it to finish.")] = (
         False
     ),
 ) -> None:
-    """Fit a model by cross-validation, and write OUTPUT/model and the out-of-fold predictions in OUTPUT/oof.
+    """Fit a model by cross-validation.
+
+    It writes the model to OUTPUT/model, and the out-of-fold predictions to OUTPUT/oof.
 
     Example: cspca train dataset/ -o runs/first --recipe paper-2d-cb
     """
     from cspca_training.recipe import load_recipe
     from cspca_training.training import train as run_training
 
-    settings = load_recipe(recipe, {} if steps is None else {"schedule.steps": steps})
-    run_training(dataset, output, settings, folds=fold, init=init, name=name, device=device, fit_only=fit_only)
+    loaded = load_recipe(recipe, recipe_overrides(settings, steps))
+    run_training(dataset, output, loaded, folds=fold, init=init, name=name, device=device, fit_only=fit_only)
