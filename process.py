@@ -16,6 +16,7 @@ from typing import NoReturn
 
 from cspca.challenge.layout import DETECTION_MAP, INPUT, LIKELIHOOD, OUTPUT, model_in_use
 from cspca.errors import CspcaError
+from cspca.hardware import let_idle_threads_sleep
 from cspca.prediction import Prediction
 from cspca.readers.grand_challenge import read_grand_challenge
 from cspca.storage import write_json
@@ -80,6 +81,7 @@ def main(arguments: list[str]) -> int:
 def run_once() -> NoReturn:
     """Be the whole process. Collecting garbage among torch's modules, and unloading them, would add half a second."""
     gc.disable()
+    let_idle_threads_sleep()
     status = main(sys.argv[1:])
     sys.stdout.flush()
     sys.stderr.flush()

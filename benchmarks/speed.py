@@ -13,8 +13,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from comparisons.inputs import Inputs
-from comparisons.machine import describe_machine
 from comparisons.table import report
+from cspca.hardware import let_idle_threads_sleep
 
 ROWS = ("cold", "predict", "precision", "prepare", "training", "gpu", "dicom", "evaluate", "startup")
 """Modules of `comparisons`. Each is imported only to be run, so a host needs only the peers that it is asked for."""
@@ -27,6 +27,9 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.rows) - set(ROWS):
         parser.error(f"there is no row {min(unknown)!r}: choose from {', '.join(ROWS)}")
+    let_idle_threads_sleep()  # as `cspca train` does
+    from comparisons.machine import describe_machine
+
     print(describe_machine(), end="\n\n")
     with TemporaryDirectory() as scratch:
         inputs = Inputs(Path(scratch), options.dataset)

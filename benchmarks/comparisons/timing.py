@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CSPCA = Path(sys.executable).with_name("cspca")
-UNSET = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS", "PYTHONDONTWRITEBYTECODE")
-"""Settings of a developer's shell that a user would not have."""
+UNSET = ("OMP_", "MKL_", "OPENBLAS_", "ITK_", "PYTHONDONTWRITEBYTECODE")
+"""The starts of the names of settings that a user's shell would not have."""
 
 # A child's peak memory starts at its parent's, so the parent must be a small process and not this one.
 STOPWATCH = """
@@ -40,7 +40,7 @@ class Run:
 def run(*arguments: object, float32: bool = False, folder: Path | None = None) -> Run:
     """Run Python in a new process that sees no GPU. With `float32`, a script runs as on a CPU that has no bfloat16."""
     words = ["-c", WITHOUT_BFLOAT16] * float32 + [str(argument) for argument in arguments]
-    environment = {name: value for name, value in os.environ.items() if name not in UNSET}
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(UNSET)}
     done = subprocess.run(
         [sys.executable, "-S", "-c", STOPWATCH, *words],
         env=environment | {"CUDA_VISIBLE_DEVICES": ""},

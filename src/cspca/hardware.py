@@ -31,6 +31,15 @@ def allowed_cores() -> int:
     return cores
 
 
+def let_idle_threads_sleep() -> None:
+    """Call this before torch is imported.
+
+    Its threads otherwise spin while they wait for each other. That takes the cores from the workers, and when a busy
+    machine puts two of the threads on one core, the ensemble is thirty times slower.
+    """
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
 def select_device(choice: Device | str) -> "torch.device":
     """The device to use; under torchrun or Slurm, this rank's GPU. It also caps torch at the cores allowed."""
     import torch

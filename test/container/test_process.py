@@ -64,6 +64,13 @@ def test_the_script_keeps_its_log_and_status_though_it_exits_abruptly(toy_model,
     assert "holds no volume" in done.stderr
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the settings that GNU OpenMP prints")
+def test_the_script_keeps_the_threads_of_torch_from_spinning(toy_model, job, output):
+    command = [sys.executable, process.__file__, f"--input={job}", f"--output={output}", f"--model={toy_model}"]
+    done = subprocess.run(command, env={"OMP_DISPLAY_ENV": "verbose"}, capture_output=True, text=True, check=True)
+    assert "GOMP_SPINCOUNT = '0'" in done.stderr
+
+
 def test_every_real_exam_passes_the_outside_check(shared, tmp_path, capfd):
     exams = sorted(shared.glob("data/exams/*/*_t2w.mha"))
     assert exams

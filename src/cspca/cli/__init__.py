@@ -7,6 +7,7 @@ import typer
 
 from cspca.cli import container, demo, evaluate, experiment, predict, prepare, simulate, train
 from cspca.errors import CspcaError
+from cspca.hardware import let_idle_threads_sleep
 
 TRAINING_MODULES = {
     "cspca_training",
@@ -41,6 +42,7 @@ app.add_typer(container.app, name="container")
 
 def main() -> None:
     """Run a command. A refusal is one line on stderr and exit status 2."""
+    let_idle_threads_sleep()
     for package in ("cspca", "cspca_training"):
         logging.getLogger(package).addHandler(logging.StreamHandler(sys.stdout))
         logging.getLogger(package).setLevel(logging.INFO)
