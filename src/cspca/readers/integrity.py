@@ -28,7 +28,7 @@ def is_intact(path: Path, image: sitk.Image) -> bool:
     try:
         if ".nii" in path.name[-7:].lower():
             return _is_whole_nifti(path, image, compressed=header.startswith(b"\x1f\x8b"))
-        if start := NRRD_COMPRESSED.search(header):
+        if header.startswith(b"NRRD") and (start := NRRD_COMPRESSED.search(header)):
             stream = path.read_bytes()[start.end() :]
             return zlib.crc32(voxels).to_bytes(4, "little") == stream[-8:-4] or _unpacks(stream)
         if (data := METAIMAGE_DATA.search(header)) and METAIMAGE_COMPRESSED.search(header, endpos=data.start()):
