@@ -1,9 +1,9 @@
 """Three scans to one checked exam."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from os import PathLike
 
 import numpy as np
 import SimpleITK as sitk
@@ -16,7 +16,7 @@ from cspca.readers.limits import EXTENTS_MM
 from cspca.readers.plausibility import ADC_UNITS, Sample, adc_factor, hbv_doubts, pair_doubts
 from cspca.readers.volumes import as_volume, read_volume
 
-ScanSource = str | PathLike[str] | sitk.Image
+ScanSource = str | os.PathLike[str] | sitk.Image
 
 
 class Scan(StrEnum):
@@ -92,11 +92,14 @@ def assemble_exam(
     )
 
 
+def label_of(source: ScanSource, scan: Scan) -> str:
+    """What a refusal calls a scan that was given as a path or an image."""
+    return f"The image given as {scan}" if isinstance(source, sitk.Image) else os.fspath(source)
+
+
 def _read(source: ScanSource, scan: Scan) -> Volume:
-    if isinstance(source, sitk.Image):
-        label = f"The image given as {scan}"
-        return Volume(label, as_volume(source, label=label))
-    return Volume(str(source), read_volume(source))
+    label = label_of(source, scan)
+    return Volume(label, as_volume(source, label=label) if isinstance(source, sitk.Image) else read_volume(source))
 
 
 def _check_extent(t2w: Geometry, label: str) -> None:
