@@ -18,7 +18,7 @@ from cspca.model.manifest import STARTER_MODEL, Extraction, Manifest, ModelIdent
 from cspca.model.weights import read_weights
 from cspca.prediction import Flag, Prediction
 from cspca.preprocessing import to_working_grid
-from cspca.readers.scans import ScanSource, read_exam
+from cspca.readers.scans import Scan, ScanSource, label_of, read_exam
 from cspca.views import Framing, central_box, grid_centre, network_input
 from cspca.working import WorkingExam
 
@@ -74,7 +74,9 @@ class Detector:
         Raises:
             CspcaError: A scan is unreadable, or is not plausibly what it is given as.
         """
-        return self.predict_exam(read_exam(t2w=t2w, adc=adc, hbv=hbv, clinical=clinical)).checked()
+        return self.predict_exam(read_exam(t2w=t2w, adc=adc, hbv=hbv, clinical=clinical)).checked(
+            adc=label_of(adc, Scan.ADC)
+        )
 
     def predict_exam(self, exam: Exam) -> Prediction:
         """Detect csPCa in an exam that has been read. Doubts about it come back as flags, never as a refusal."""

@@ -98,10 +98,10 @@ class Prediction:
     def top_score(self) -> float:
         return self.lesions[0].score if self.lesions else 0.0
 
-    def checked(self) -> Self:
-        """Refuse a result whose low score could be no more than a gap in the ADC map."""
+    def checked(self, *, adc: str = "The ADC map") -> Self:
+        """Refuse a result whose low score could be no more than a gap in the ADC map, which `adc` names."""
         if Flag.ADC_INCOMPLETE in self.flags:
-            raise InputError("The ADC map misses part of the prostate: give one that covers all of it.")
+            raise InputError(f"{adc} misses part of the prostate: give an ADC map that covers all of it.")
         return self
 
     def calibrated(self, calibration: Calibration, psa_density: float | None) -> Self:

@@ -6,11 +6,14 @@ DATASET/cases/<name>/labels.npz     `Labels`, on the working grid
 DATASET/cases/<name>/truth.npz      `Truth`, on the T2's grid
 """
 
+import hashlib
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 from msgspec import Struct
 
@@ -104,6 +107,19 @@ class Dataset:
     @property
     def folds(self) -> list[int]:
         return sorted({case.fold for case in self.cases})
+
+    @cached_property
+    def digest(self) -> str:
+        """It follows the cases, their labels and a slice of their scans, and not where the data set lies."""
+        digest = hashlib.sha256()
+        for case in self.cases:
+            facts = [case.name, case.patient, case.fold, case.annotation, case.simulated, case.psa_density]
+            labels, truth = self.labels(case), self.truth(case)
+            digest.update(msgspec.json.encode(facts) + labels.lesion_free.tobytes())
+            for region in (labels.lesion, labels.gland, labels.peripheral_zone, truth.lesion):
+                digest.update(msgspec.json.encode(region.box) + region.mask.tobytes())
+            digest.update(self.exam(case).channels[:, case.grid.shape[0] // 2].tobytes())
+        return digest.hexdigest()[:16]
 
     def exam(self, case: Case) -> WorkingExam:
         channels = np.load(case_folder(self.folder, case.name) / "channels.npy", mmap_mode="r")

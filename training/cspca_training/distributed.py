@@ -7,7 +7,6 @@ from functools import partial
 
 import torch
 from torch import Tensor, distributed, nn
-from torch.distributed.nn.functional import all_reduce
 
 
 @contextmanager
@@ -35,7 +34,19 @@ def world_size() -> int:
 
 def mean_over_ranks(tensor: Tensor) -> Tensor:
     """Differentiable, so that batch statistics may pass through it."""
-    return all_reduce(tensor) / world_size() if world_size() > 1 else tensor
+    return _MeanOverRanks.apply(tensor) if world_size() > 1 else tensor
+
+
+class _MeanOverRanks(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: object, tensor: Tensor) -> Tensor:
+        total = tensor.clone(memory_format=torch.contiguous_format)
+        distributed.all_reduce(total)
+        return total / world_size()
+
+    @staticmethod
+    def backward(ctx: object, *gradients: Tensor) -> Tensor:
+        return mean_over_ranks(gradients[0])
 
 
 def shared_over_ranks(network: nn.Module) -> nn.Module:
@@ -50,7 +61,7 @@ def shared_over_ranks(network: nn.Module) -> nn.Module:
 
 def _shared_batch_norm(norm: nn.BatchNorm2d | nn.BatchNorm3d, batch: Tensor) -> Tensor:
     """The training pass of batch norm over all processes. torch's SyncBatchNorm does not run on a CPU."""
-    values = batch.float().movedim(1, -1)
+    values = batch.to(norm.weight.dtype).movedim(1, -1)
     voxels = values.flatten(0, -2)
     mean = mean_over_ranks(voxels.mean(dim=0))
     variance = mean_over_ranks((voxels - mean).square().mean(dim=0))

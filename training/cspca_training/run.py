@@ -8,7 +8,6 @@ RUN/folds/<k>/choice.json            once its snapshots are scored
 RUN/model, RUN/oof                   from the folds chosen so far
 """
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -88,7 +87,7 @@ def run_lock(run: Path) -> FileLock:
 
 def open_run(run: Path, recipe: Recipe, dataset: Dataset, *, initial_model: str | None) -> None:
     """Start a run, or check that the one in the folder is this one."""
-    wanted, path = RunRecord(recipe=recipe, data=_data_digest(dataset), initial_model=initial_model), run / "run.json"
+    wanted, path = RunRecord(recipe=recipe, data=dataset.digest, initial_model=initial_model), run / "run.json"
     if run.is_file() or (any(run.glob("[!.]*")) and not path.exists()):
         raise CspcaError(f"{run} holds files but no run: choose a new or empty folder.")
     run.mkdir(parents=True, exist_ok=True)
@@ -100,18 +99,6 @@ def open_run(run: Path, recipe: Recipe, dataset: Dataset, *, initial_model: str 
         raise CspcaError(
             f"{run} was started with another {', '.join(changed)}: repeat its command, or choose a new folder."
         )
-
-
-def _data_digest(dataset: Dataset) -> str:
-    """It follows the cases, their folds and their labels, and not where the data set lies."""
-    digest = hashlib.sha256()
-    for case in dataset.cases:
-        labels = dataset.labels(case)
-        digest.update(msgspec.json.encode([case.name, case.patient, case.fold, case.annotation]))
-        for region in (labels.lesion, labels.gland):
-            digest.update(msgspec.json.encode(region.box) + region.mask.tobytes())
-        digest.update(labels.lesion_free.tobytes() + dataset.exam(case).channels[:, case.grid.shape[0] // 2].tobytes())
-    return digest.hexdigest()[:16]
 
 
 def _differences(found: object, wanted: object, prefix: str = "") -> list[str]:

@@ -29,24 +29,37 @@ class Extraction(StrEnum):
     PEAKS = "peaks"
 
 
+class ExamKind(StrEnum):
+    POSITIVE = "positive"
+    NEGATIVE = "negative"
+    SIMULATED = "simulated"
+
+
 class Member(Struct, frozen=True, kw_only=True):
-    """One fold's network. It trained on every patient of the model but those in `held_out`."""
+    """One fold's network.
+
+    Attributes:
+        chosen_by_score: Its step won on the held-out cases, which flatters its figures on them.
+        held_out: It trained on every patient of the model but these.
+    """
 
     fold: int
     file: Annotated[str, Meta(pattern=r"^[\w-]+\.safetensors$")]
     sha256: str
     step: int
+    chosen_by_score: bool = False
     held_out: tuple[str, ...]
 
 
 class Provenance(Struct, frozen=True, kw_only=True):
-    """What a model learnt from. The counts and `patients` include those of a model that it was fine-tuned from."""
+    """What a model learnt from, and any model that it was fine-tuned from. Exams and patients are named by hashes."""
 
     recipe: str
     real_exams: int
     real_positive_exams: int
     simulated_exams: int
     inserted_lesions: bool
+    exams: dict[str, ExamKind] = msgspec.field(default_factory=dict)
     patients: tuple[str, ...]
     initial_model: str | None = None
 

@@ -1,11 +1,12 @@
 """The manifest of a run's model."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping
 
 from cspca.likelihood import Calibration
-from cspca.model.manifest import Manifest, Member, Provenance, patient_hash
-from cspca_training.dataset import Dataset
+from cspca.model.manifest import ExamKind, Manifest, Member, Provenance, patient_hash
+from cspca_training.dataset import Case, Dataset
 from cspca_training.export import trace_layers
 from cspca_training.initial_model import InitialModel
 from cspca_training.network import build_network
@@ -20,9 +21,9 @@ def describe_model(
     seen = {folder: _patients_seen(dataset, folder.fold, initial) for folder in steps}
     patients = set[str]().union(*seen.values())
     before = initial.manifest.provenance if initial else None
-    new = patients - set(before.patients if before else ())
-    cases = [case for case in dataset.cases if patient_hash(case.patient) in new]
-    real = [case for case in cases if not case.simulated]
+    trained = [case for case in dataset.cases if any(case.fold != folder.fold for folder in steps)]
+    exams = (before.exams if before else {}) | {_exam_hash(case): _exam_kind(case) for case in trained}
+    counts = Counter(exams.values())
     return Manifest(
         name=name,
         view=recipe.view,
@@ -34,16 +35,18 @@ def describe_model(
                 file=f"fold-{folder.fold}.safetensors",
                 sha256=hashlib.sha256(folder.snapshot(step).read_bytes()).hexdigest(),
                 step=step,
+                chosen_by_score=len(folder.read_fit().snapshots) > 1,
                 held_out=tuple(sorted(patients - seen[folder])),
             )
             for folder, step in steps.items()
         ),
         provenance=Provenance(
             recipe=recipe.name,
-            real_exams=len(real) + (before.real_exams if before else 0),
-            real_positive_exams=sum(case.positive for case in real) + (before.real_positive_exams if before else 0),
-            simulated_exams=len(cases) - len(real) + (before.simulated_exams if before else 0),
+            real_exams=counts[ExamKind.POSITIVE] + counts[ExamKind.NEGATIVE],
+            real_positive_exams=counts[ExamKind.POSITIVE],
+            simulated_exams=counts[ExamKind.SIMULATED],
             inserted_lesions=recipe.insertion is not None or bool(before and before.inserted_lesions),
+            exams=dict(sorted(exams.items())),
             patients=tuple(sorted(patients)),
             initial_model=str(initial.manifest.identity()) if initial else None,
         ),
@@ -57,3 +60,14 @@ def _patients_seen(dataset: Dataset, fold: int, initial: InitialModel | None) ->
     if initial:
         seen |= set(initial.manifest.provenance.patients) - set(initial.member_for(dataset, fold).held_out)
     return seen
+
+
+def _exam_hash(case: Case) -> str:
+    """A simulated exam can have the name of the real one whose anatomy it borrows."""
+    return patient_hash(f"{case.patient}/{case.name}/{case.simulated}")
+
+
+def _exam_kind(case: Case) -> ExamKind:
+    if case.simulated:
+        return ExamKind.SIMULATED
+    return ExamKind.POSITIVE if case.positive else ExamKind.NEGATIVE

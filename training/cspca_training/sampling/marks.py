@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from cspca.geometry import Box, Mask, Region
+from cspca.working import Tissue
 from cspca_training.dataset import Annotation, Case, GlandSource, Labels
 from cspca_training.recipe import Recipe, Strategy
 from cspca_training.scribbles import scribble_gland, scribble_lesions
@@ -20,7 +22,9 @@ LABEL = 7
 # The high bits place inserted lesions, and never reach the loss.
 HOST, PERIPHERAL = 8, 16
 
-FAR_FROM_GLAND_MM = 45
+BULGE = (1, 17, 17)
+GLAND_REACH = (12, 45, 45)
+"""How far, in voxels, a gland may reach beyond the scribbles in it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,26 +38,26 @@ class Marks:
 def case_marks(case: Case, labels: Labels, recipe: Recipe, box: Box) -> Marks:
     """Scribble what the recipe wants scribbled, the same way in every run with its seed, and cut out `box`."""
     seed = zlib.crc32(f"{recipe.schedule.seed} {case.name}".encode())
-    strategy = recipe.scribbles if case.annotation is Annotation.MASK else Strategy.NONE
-    marked = scribble_lesions(labels.lesion, strategy, seed=seed).within(box)
-    lesion, gland = labels.lesion.within(box), labels.gland.within(box)
+    gland, with_lesion = labels.gland.within(box), labels.lesion.within(box).any(axis=(1, 2))
     whole_gland = case.gland_source is not GlandSource.SCRIBBLES
-    absent = np.zeros((box.shape[0], 3), dtype=bool)
-    absent[:, 1] = whole_gland & ~gland.any(axis=(1, 2))
-    absent[:, 2] = _lesion_free(case, labels, box) & ~lesion.any(axis=(1, 2))
+    absent = np.zeros((box.shape[0], len(Tissue)), dtype=bool)
+    absent[:, Tissue.GLAND] = whole_gland & ~gland.any(axis=(1, 2))
+    absent[:, Tissue.LESION] = _lesion_free(case, labels, box) & ~with_lesion
 
-    flags = np.zeros(box.shape, dtype=np.uint8)
     if not whole_gland:
-        if recipe.dense_gland and labels.gland.voxels:
-            flags[:] = BACKGROUND * ~_near(labels.gland, box)
-        flags[gland] = GLAND
+        flags = _drawn_gland_labels(labels.gland, box, with_background=recipe.dense_gland)
     elif recipe.dense_gland:
-        unknown = ~absent[:, 2] & ~lesion.any(axis=(1, 2))
-        flags[:] = np.where(gland, GLAND, BACKGROUND)
-        flags[unknown] &= ~np.uint8(NOT_LESION)
+        flags = np.where(gland, GLAND, BACKGROUND).astype(np.uint8)
+        flags[~absent[:, Tissue.LESION] & ~with_lesion] &= ~np.uint8(NOT_LESION)  # the reader skipped these slices
     else:
         healthy = Region.of(labels.gland.mask & ~labels.lesion.within(labels.gland.box), labels.gland.box.start)
-        flags[scribble_gland(healthy, seed=seed).within(box)] = GLAND
+        flags = scribble_gland(healthy, seed=seed).within(box) * np.uint8(GLAND)
+        if case.annotation is Annotation.SCRIBBLES:  # a circle may have landed in lesion that nobody marked
+            flags[~absent[:, Tissue.LESION]] &= ~np.uint8(NOT_LESION)
+    strategy = recipe.scribbles if case.annotation is Annotation.MASK else Strategy.NONE
+    marked = scribble_lesions(labels.lesion, strategy, seed=seed).within(box)
+    if case.gland_source is GlandSource.MODEL:  # which tends to leave out a lesion that bulges from the gland
+        flags[ndimage.maximum_filter(marked, size=BULGE) & ~gland] &= ~np.uint8(NOT_LESION)
     flags[marked] = LESION
     if whole_gland:
         flags[gland] |= HOST
@@ -67,10 +71,14 @@ def _lesion_free(case: Case, labels: Labels, box: Box) -> Mask:
     return ~Box((box.start[0], 0, 0), (box.shape[0], 1, 1)).cut(~labels.lesion_free[:, None, None])[:, 0, 0]
 
 
-def _near(scribbles: Region, box: Box) -> Mask:
-    """Where a gland that is only scribbled could reach."""
-    reach = scribbles.box.grown((FAR_FROM_GLAND_MM // 6, FAR_FROM_GLAND_MM, FAR_FROM_GLAND_MM))
-    return Region(reach, np.ones(reach.shape, dtype=bool)).within(box)
+def _drawn_gland_labels(scribbles: Region, box: Box, *, with_background: bool) -> NDArray[np.uint8]:
+    """A user's gland scribbles, and perhaps background wherever their gland could not reach."""
+    flags = np.zeros(box.shape, dtype=np.uint8)
+    if with_background and scribbles.voxels:
+        reach = scribbles.box.grown(GLAND_REACH)
+        flags[~Region(reach, np.ones(reach.shape, dtype=bool)).within(box)] = BACKGROUND
+    flags[scribbles.within(box)] = GLAND
+    return flags
 
 
 def _peripheral_zone(labels: Labels) -> Region:

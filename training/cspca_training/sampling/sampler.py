@@ -69,9 +69,10 @@ class Sampler:
     def _targets(self, samples: Samples) -> Targets:
         labels = samples.flags & marks.LABEL
         lesion, gland = labels == marks.LESION, labels == marks.GLAND
+        in_gland = gland | (labels == marks.NOT_BACKGROUND)
         if self._recipe.dense_gland and self._recipe.scribble_reach_mm:
             near = within_reach(lesion.flatten(0, 1), self._recipe.scribble_reach_mm).view_as(lesion)
             labels = labels.masked_fill(near & gland, marks.NOT_BACKGROUND)
-        present = torch.stack([torch.zeros_like(gland), gland, lesion], dim=1).flatten(2).any(dim=2)
+        present = torch.stack([torch.zeros_like(gland), in_gland, lesion], dim=1).flatten(2).any(dim=2)
         allowed = torch.stack([labels & (1 << tissue) == 0 for tissue in Tissue], dim=1).flatten(2)
         return Targets(allowed=allowed, present=present, absent=samples.absent & ~present)

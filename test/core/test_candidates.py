@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from hypothesis import given, strategies
+from scipy import ndimage
+
+from cspca.candidates import Candidate, argmax_candidates, peak_candidates
+from cspca.components import TOUCHING, components
+from cspca.geometry import Box, Geometry, Region
+from cspca.lesions import native_lesions
+from cspca.prediction import Side
+from cspca.working import WorkingExam, working_grid
+
+SHAPE = (12, 64, 64)
+GLAND = Region(Box((2, 12, 12), (8, 40, 30)), np.ones((8, 40, 30), dtype=bool))
+
+
+def blob(centre, height, width_mm=4):
+    offsets = (np.moveaxis(np.indices(SHAPE), 0, -1) - centre) * (3, 1, 1)
+    return height * np.exp(-(offsets**2).sum(axis=-1) / (2 * width_mm**2))
+
+
+def probabilities(*lesion_by_member):
+    return np.array([[0 * lesion, 1 - lesion, lesion] for lesion in lesion_by_member], dtype=np.float32)
+
+
+def scores(candidates):
+    return [candidate.score for candidate in candidates]
+
+
+def test_one_smooth_blob_is_one_solid_candidate():
+    (candidate,) = peak_candidates(probabilities(blob((6, 30, 30), 0.9, 6)), GLAND)
+    assert candidate.score == pytest.approx(0.9, abs=0.02)
+    assert candidate.region.centroid.tolist() == pytest.approx([6, 30, 30])
+    np.testing.assert_array_equal(ndimage.binary_fill_holes(candidate.region.mask), candidate.region.mask)
+
+
+@pytest.mark.parametrize("hot", [(6, 20, 20), (6, 30, 33)])
+def test_a_hot_voxel_does_not_hide_a_faint_lesion(hot):
+    lesion = blob((6, 30, 30), 0.3)
+    lesion[hot] = 0.95
+    assert scores(peak_candidates(probabilities(lesion), GLAND)) == pytest.approx([0.3], abs=0.02)
+
+
+def test_a_faint_lesion_is_kept_beside_a_strong_one_unless_it_is_very_faint():
+    strong = blob((6, 20, 20), 0.9)
+    assert scores(peak_candidates(probabilities(strong + blob((6, 44, 34), 0.3)), GLAND)) == pytest.approx(
+        [0.9, 0.3], abs=0.04
+    )
+    assert len(peak_candidates(probabilities(strong + blob((6, 44, 34), 0.1)), GLAND)) == 1
+    assert len(peak_candidates(probabilities(blob((6, 44, 34), 0.1)), GLAND)) == 1
+
+
+@pytest.mark.parametrize("lesion", [np.zeros(SHAPE), blob((6, 30, 58), 0.9, 2.5)])
+def test_nothing_near_the_gland_is_no_candidate(lesion):
+    assert peak_candidates(probabilities(lesion), GLAND) == []
+
+
+def test_disagreement_is_the_spread_of_the_folds():
+    (candidate,) = peak_candidates(probabilities(blob((6, 30, 30), 0.8), blob((6, 30, 30), 0.4)), GLAND)
+    assert candidate.disagreement == pytest.approx(0.2)
+
+
+def test_the_papers_rule_scores_by_the_mean_and_drops_under_15_voxels():
+    lesion = np.zeros(SHAPE)
+    lesion[2, 10, 10:24] = 0.9
+    lesion[5, 10, 10:20], lesion[6, 11, 20:25] = 0.6, 0.9  # one lesion, joined at a corner
+    lesion[9, 10:20, 10:20] = 0.4
+    (candidate,) = argmax_candidates(probabilities(lesion))
+    assert (candidate.region.voxels, candidate.score) == (15, pytest.approx(0.7))
+
+
+def exam_on(spacing):
+    size = tuple(round(length / step) for length, step in zip((192, 192, 36), spacing, strict=True))
+    native = Geometry(size, spacing, (0.0, 0.0, 0.0), tuple(np.eye(3).ravel().tolist()))
+    grid = working_grid(native)
+    return WorkingExam(channels=np.full((3, *grid.shape), 800, np.float16), scales=(1, 1, 1), grid=grid, native=native)
+
+
+@given(strategies.integers(0, 1000), strategies.floats(0.4, 1.5), strategies.floats(2.2, 5.0))
+def test_lesions_never_touch_on_the_native_grid(seed, pixel, thickness):
+    exam = exam_on((pixel, pixel, thickness))
+    parts = components(
+        Region.of(ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(8, 30, 30)), 1) > 0.15, (1, 80, 80))
+    )
+    candidates = [Candidate(region=part, score=1 / (2 + n), disagreement=0) for n, part in enumerate(parts)]
+    lesions = native_lesions(candidates, GLAND, exam)
+    everything = np.sum([lesion.region.dense(exam.native.shape) for lesion in lesions], axis=0)
+    assert everything.max() == 1
+    assert ndimage.label(Region.of(everything > 0).mask, TOUCHING)[1] == len(lesions)
+
+
+def test_a_lesion_is_measured_in_the_patient():
+    exam = exam_on((0.5, 0.5, 3.0))
+    region = Region.of(np.ones((2, 10, 20), dtype=bool), (4, 20, 40))
+    exam.channels[1, 4, 20] = 0  # blanked by the scanner
+    (lesion,) = native_lesions([Candidate(region=region, score=0.5, disagreement=0)], GLAND, exam)
+    assert (lesion.side, lesion.mean_adc) == (Side.LEFT, 800)
+    assert lesion.volume_ml == pytest.approx(1.2, rel=0.02)
+    assert lesion.position_mm == pytest.approx((49.75, 24.75, 13.5), abs=0.01)
+    assert lesion.longest_diameter_mm == pytest.approx(np.linalg.norm([19.5, 9.5, 3]), abs=0.7)
