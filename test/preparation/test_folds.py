@@ -59,9 +59,15 @@ def test_a_patient_that_a_split_puts_on_both_sides_gets_one_fold(tmp_path):
     assert found == {"1_1": 0, "1_2": 0, "1_3": 0, "b": 1}
 
 
-def test_a_split_that_leaves_a_fold_empty_gives_way_to_stratified_folds(tmp_path):
+def test_a_split_keeps_its_folds_and_their_numbers_when_one_is_empty(tmp_path):
+    found = folds("abcde", ["x"], ["a", "b"], ["c"], train=["d", "e"], tmp_path=tmp_path)
+    assert [found[name] for name in "abc"] == [1, 1, 2]
+    assert {found["d"], found["e"]} == {1, 2}
+
+
+def test_a_split_that_fills_one_fold_gives_way_to_stratified_folds(tmp_path):
     stratified = {case.name: case.fold for case in assign_folds(list(map(case, "abcd")))}
-    assert folds("abcd", ["a", "b"], ["c", "d"], ["x"], tmp_path=tmp_path) == stratified
+    assert folds("abcd", ["a", "b", "c", "d"], ["x"], tmp_path=tmp_path) == stratified
 
 
 @pytest.mark.parametrize("content", ["", "{}", '[{"train": []}]', '[{"val": ["a"]}]', '[{"val": [7]}, {"val": [8]}]'])
@@ -91,6 +97,11 @@ def test_the_official_splits_are_kept(name, sizes, positives, shared):
         ("10032_1000032", "10032"),
         ("ProstateX-0000_07-07-2011", "ProstateX-0000"),
         ("sub-01_ses-02", "sub-01"),
+        ("P07_Study2", "P07"),
+        ("P07_visit_2", "P07"),
+        ("P07_baseline", "P07"),
+        ("P07_follow-up", "P07"),
+        ("prostate_study1", "prostate_study1"),
         ("prostate_00", "prostate_00"),
         ("site1_001", "site1_001"),
         ("case_1000032", "case_1000032"),

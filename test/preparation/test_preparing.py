@@ -6,6 +6,7 @@ import signal
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from typer.testing import CliRunner
 
 from cspca.cli import app
@@ -15,9 +16,10 @@ from cspca.preprocessing import to_working_grid
 from cspca.writers.result import RESULT_NAME, read_result
 from cspca_training.dataset import Annotation, Dataset, GlandSource
 from cspca_training.preparation import preparing, sources
-from cspca_training.preparation.case import finished_record
+from cspca_training.preparation.case import finished_record, prepare_case
 from cspca_training.preparation.exclusions import Reason
 from cspca_training.preparation.legend import Legend
+from cspca_training.preparation.summary import Summary
 from scribble_builder import FORMS, write_form
 
 HOSTILE = "=../<script>"
@@ -88,7 +90,12 @@ def test_a_split_chooses_cases_and_a_rerun_redoes_none(cohort, tmp_path, caplog)
     with caplog.at_level(logging.INFO):
         assert cspca("prepare", cohort / "cohort.csv", "-o", dataset, "--splits", splits).exit_code == 0
     assert {case.name: case.fold for case in Dataset.open(dataset).cases} == {"masked": 1, "negative": 0}
-    for line in ("Preparing 0 cases; 2 more", "Cases: 2 of 2 patients", "Lesions: 1 in masks", "4 not in the splits"):
+    for line in (
+        "Preparing 0 cases; 2 more",
+        "Cases: 2, from 2 patients",
+        "Lesions: 1 in masks",
+        "4 not in the splits",
+    ):
         assert line in caplog.text
 
 
@@ -142,6 +149,27 @@ def test_a_rerun_that_prepares_nothing_leaves_the_data_set_whole(cohort):
     with pytest.raises(CspcaError, match="needs two patients"):
         preparing.prepare(table, cohort / "dataset", workers=1)
     assert len(Dataset.open(cohort / "dataset").cases) == 3
+
+
+@pytest.mark.parametrize(("offset_mm", "refused"), [(10, False), (30, True)])
+def test_a_stray_lesion_mark_far_from_the_gland_fails_its_case(offset_mm, refused, cohort, tmp_path, t2w_grid):
+    edge = min(np.argwhere(phantom().gland), key=lambda index: index[2])
+    marks = np.zeros(t2w_grid.shape, bool)
+    marks[*np.argwhere(phantom().lesion)[0]] = marks[*edge - (0, 0, round(offset_mm / t2w_grid.spacing[0]))] = True
+    write_form("markups, LPS", tmp_path, "masked", {"lesion": marks}, t2w_grid)
+    entry = sources.find_entries(cohort / "cohort.csv", scribbles=tmp_path)[0]
+    fault = r"masked.mrk.json has a lesion mark (29|30|31) mm from the gland"
+    with pytest.raises(CspcaError, match=fault) if refused else pytest.raises(StopIteration):
+        next(prepare_case(entry, legend=Legend(), dataset=tmp_path / "dataset"))
+
+
+def test_the_summary_asks_for_negatives_when_every_exam_is_scribbled(cohort):
+    record = finished_record(
+        sources.find_entries(cohort / "cohort.csv")[0], legend=Legend(), dataset=cohort / "dataset"
+    )
+    scribbled = replace(record, case=replace(record.case, annotation=Annotation.SCRIBBLES))
+    assert "list negative exams" in " ".join(Summary([scribbled], []).lines())
+    assert "list negative exams" not in " ".join(Summary([scribbled, record], []).lines())
 
 
 def test_scribbles_in_every_form_go_through_prepare_train_and_predict(tmp_path, place, place_exam, t2w_grid):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from cspca.errors import InputError
 from cspca.geometry import Geometry, Region
@@ -16,6 +17,8 @@ from cspca_training.preparation.scribble_files import read_scribbles
 
 MOST_OF_GLAND = 0.8
 """The largest share of a gland that lesions may cover. The most in PI-CAI is 0.77."""
+FARTHEST_SCRIBBLE_MM = 20
+"""From the gland. It leaves room for a lesion that has grown beyond it, and for an imperfect gland."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +73,17 @@ def check_lesions_against_gland(labels: Labels, files: CaseLabels) -> None:
     if np.count_nonzero(labels.lesion.within(gland.box) & gland.mask) > MOST_OF_GLAND * gland.voxels:
         path = files.lesion_mask or files.scribbles[0]
         raise InputError(f"{path} marks nearly the whole gland as lesion: give the gland a file of its own.")
+
+
+def check_scribbles_near_gland(labels: Labels, files: CaseLabels, grid: Geometry) -> None:
+    """A slip of the mouse, or another exam's file, would teach that muscle or fat is cancer."""
+    gland = KDTree(Drawing(labels.gland, grid).points)
+    for scribble in Drawing(labels.lesion, grid).parts():
+        if (distance := gland.query(scribble.points)[0].min()) > FARTHEST_SCRIBBLE_MM:
+            raise InputError(
+                f"{', '.join(map(str, files.scribbles))} has a lesion mark {distance:.0f} mm from the gland, at LPS "
+                f"{np.rint(scribble.points[0]).astype(int).tolist()}: erase it, or check that it is this exam's file."
+            )
 
 
 def _lesions(files: CaseLabels, scribbled: Drawing) -> tuple[Annotation, Drawing]:

@@ -16,7 +16,7 @@ from cspca.preprocessing import to_working_grid
 from cspca.storage import write_json
 from cspca.working import WorkingExam
 from cspca_training.dataset import INDEX_NAME, Annotation, Case, GlandSource, case_folder, write_case_arrays
-from cspca_training.preparation.annotation import annotate, check_lesions_against_gland
+from cspca_training.preparation.annotation import annotate, check_lesions_against_gland, check_scribbles_near_gland
 from cspca_training.preparation.exclusions import Exclusion, Reason
 from cspca_training.preparation.labelling import Unlabelled
 from cspca_training.preparation.legend import Legend
@@ -61,6 +61,8 @@ def prepare_case(entry: Entry, *, legend: Legend, dataset: Path) -> Generator[Wo
         labels = replace(labels, gland=(yield exam))
     if annotated.gland_source is not GlandSource.SCRIBBLES:
         check_lesions_against_gland(labels, entry.labels)
+        if annotated.annotation is Annotation.SCRIBBLES:
+            check_scribbles_near_gland(labels, entry.labels, exam.grid)
     record = Record(
         fingerprint=fingerprint,
         case=Case(

@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 from typing import Self
 
@@ -45,7 +46,7 @@ class Split:
 
 
 def assign_folds(cases: Sequence[Case], split: Split | None = None) -> list[Case]:
-    """The cases with their folds: the split's if it fills every fold, and otherwise stratified ones."""
+    """The cases with their folds: the split's if it fills two or more, and otherwise stratified ones."""
     patients = _in_dealing_order(cases)
     if len(patients) < 2:
         raise InputError(
@@ -53,9 +54,8 @@ def assign_folds(cases: Sequence[Case], split: Split | None = None) -> list[Case
             "label more, or mend any that were left out."
         )
     given = _given_folds(cases, split) if split else {}
-    count = len(set(given.values())) or min(FOLDS, len(patients))
-    dealt = [patient for patient in patients if patient not in given]
-    folds = given | {patient: turn % count for turn, patient in enumerate(dealt)}
+    turns = cycle(sorted(set(given.values())) or range(FOLDS))
+    folds = given | {patient: next(turns) for patient in patients if patient not in given}
     return [msgspec.structs.replace(case, fold=folds[case.patient]) for case in cases]
 
 
@@ -67,7 +67,7 @@ def _in_dealing_order(cases: Sequence[Case]) -> list[str]:
 
 
 def _given_folds(cases: Sequence[Case], split: Split) -> dict[str, int]:
-    """For each patient, the first fold that validates on one of their cases. Empty if that leaves a fold empty."""
+    """For each patient, the first fold that validates on one of their cases. Empty unless that fills two folds."""
     folds: dict[str, int] = {}
     for fold, names in enumerate(split.validation):
         for case in cases:
@@ -75,7 +75,7 @@ def _given_folds(cases: Sequence[Case], split: Split) -> dict[str, int]:
                 log.info("%s moves to fold %d, which holds the same patient.", case.name, folds[case.patient])
     if absent := split.names - {case.name for case in cases}:
         log.info("%s names %d cases that are not in the data set.", split.path, len(absent))
-    if len(set(folds.values())) < len(split.validation):
-        log.info("%s leaves a fold empty, so the folds are stratified instead.", split.path)
+    if len(set(folds.values())) < 2:
+        log.info("%s fills fewer than two folds, so the folds are stratified instead.", split.path)
         return {}
     return folds

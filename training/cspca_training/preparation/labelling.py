@@ -9,7 +9,9 @@ from cspca.clinical import Clinical
 from cspca.errors import InputError
 from cspca.readers.tables import Row
 
-PATIENT_AND_STUDY = re.compile(r"(\d+)_\d+|(.*\d.*)_(?:\d[\d.-]{5,}|ses-.+)")
+PATIENT_AND_STUDY = re.compile(
+    r"(\d+)_\d+|(.*\d.*)_(?:\d[\d.-]{5,}|ses-.+|(?:study|visit)[_-]?\d+|baseline|follow[_-]?up[_-]?\d*)", re.IGNORECASE
+)
 DIAGNOSES = {
     **dict.fromkeys(["yes", "y", "true", "1", "1.0", "positive"], True),
     **dict.fromkeys(["no", "n", "false", "0", "0.0", "negative"], False),
@@ -43,7 +45,7 @@ class CaseLabels(Struct, frozen=True, kw_only=True):
 
 
 def patient_of(case: str) -> str:
-    """The patient of a case named `<patient>_<study number or date>`. Any other case is a patient of its own."""
+    """The patient of a case named `<patient>_<study, visit or date>`. Any other case is a patient of its own."""
     match = PATIENT_AND_STUDY.fullmatch(case)
     return (match[1] or match[2]) if match else case
 

@@ -1,6 +1,6 @@
 """Masks and scribbles, each on the grid of its own file, and how they move to another."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -97,11 +97,11 @@ def label_values(marked: NDArray[Any], path: Path) -> list[int]:
     return sorted({round(value) for value in values.tolist()})
 
 
-def read_lesion_mask(labels: CaseLabels) -> Drawing:
+def read_lesion_mask(labels: CaseLabels, *, read: Callable[[Path], Drawing] = read_mask) -> Drawing:
     """A case's lesion mask, checked against its diagnosis."""
     if labels.lesion_mask is None:
         raise Unlabelled("It has no lesion mask, so it is unlabelled: give it one, which is empty if it is negative.")
-    lesions = read_mask(labels.lesion_mask)
+    lesions = read(labels.lesion_mask)
     if labels.positive and not lesions.region.voxels:
         raise Unlabelled(f"{labels.lesion_mask} is empty, but the case is listed as positive: mark its lesion.")
     if labels.positive is False and lesions.region.voxels:

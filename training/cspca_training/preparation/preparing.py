@@ -86,15 +86,12 @@ def _admit(found: Sequence[Entry | Exclusion], split: Split | None) -> tuple[lis
 
 def _claim(dataset: Path) -> None:
     """Make sure that nothing is written over but an earlier data set, finished or not."""
-    try:
-        if (dataset / "cases").is_dir() and (dataset / INDEX_NAME).exists():
-            Dataset.open(dataset)
-        elif not (dataset / MARKER_NAME).exists() and any(dataset.glob("[!.]*")):
-            raise InputError(f"{dataset} already holds something other than a data set: name a new folder.")
-        dataset.mkdir(parents=True, exist_ok=True)
-        (dataset / MARKER_NAME).touch()
-    except OSError as cause:
-        raise CspcaError(f"{dataset} cannot be written ({cause.strerror}): name another folder.") from cause
+    if (dataset / "cases").is_dir() and (dataset / INDEX_NAME).exists():
+        Dataset.open(dataset)
+    elif dataset.is_file() or (not (dataset / MARKER_NAME).exists() and any(dataset.glob("[!.]*"))):
+        raise InputError(f"{dataset} already holds something other than a data set: name a new folder.")
+    dataset.mkdir(parents=True, exist_ok=True)
+    (dataset / MARKER_NAME).touch()
 
 
 def _prepare_cases(entries: list[Entry], legend: Legend, dataset: Path, workers: int) -> Iterator[Record | Exclusion]:

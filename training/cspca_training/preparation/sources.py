@@ -21,7 +21,7 @@ from cspca_training.preparation.labelling import CaseLabels, patient_of
 from cspca_training.preparation.masks import mask_files
 from cspca_training.preparation.picai_labels import is_picai_labels, read_picai_labels
 from cspca_training.preparation.scribble_files import scribble_files
-from cspca_training.simulation.plan import PLAN_NAME
+from cspca_training.simulation.plan import is_simulated
 
 PROSTATE158_TABLES = ("train.csv", "valid.csv", "test.csv")
 
@@ -41,9 +41,7 @@ class Entry:
 
     @property
     def simulated(self) -> bool:
-        """Whether its scans lie in a cohort from `cspca simulate`, however they were reached."""
-        folders = {folder for path in self.source.paths.values() for folder in path.resolve().parents[:3]}
-        return any((folder / PLAN_NAME).is_file() for folder in folders)
+        return any(map(is_simulated, self.source.paths.values()))
 
 
 @dataclass(frozen=True)

@@ -33,8 +33,8 @@ class Summary:
     def lines(self) -> Iterator[str]:
         cases = self.cases
         simulated = sum(case.simulated for case in cases)
-        yield f"Cases: {len(cases)} of {len({case.patient for case in cases})} patients" + (
-            f", {simulated} of them simulated" if simulated else ""
+        yield f"Cases: {len(cases)}, from {len({case.patient for case in cases})} patients" + (
+            f"; {simulated} are simulated" if simulated else ""
         )
         yield f"Annotation: {_tally(ANNOTATIONS[case.annotation] for case in cases)}"
         masked, scribbled = (
@@ -44,9 +44,12 @@ class Summary:
         yield f"Lesions: {masked} in masks, {scribbled} separate scribbles"
         yield f"Glands: {_tally(GLANDS[case.gland_source] for case in cases)}"
         sizes, positives = Counter(case.fold for case in cases), Counter(case.fold for case in cases if case.positive)
-        yield "Folds, as positive/all: " + ", ".join(f"{positives[fold]}/{sizes[fold]}" for fold in sorted(sizes))
+        folds = (f"{positives[fold]}/{sizes[fold]} in {fold}" for fold in sorted(sizes))
+        yield f"Folds, as positive/all: {', '.join(folds)}"
         for note, times in Counter(note for record in self.records for note in record.notes).most_common(MOST_EXAMPLES):
             yield f"In {times} of the cases: {note}"
+        if all(case.annotation is Annotation.SCRIBBLES for case in cases):
+            yield "No slice is known to be lesion-free, so a model will overcall: list negative exams with --labels."
         yield from self.exclusion_lines()
 
     def exclusion_lines(self) -> Iterator[str]:

@@ -40,7 +40,7 @@ from cspca_training.simulation.plan import (
 from cspca_training.simulation.scanning import Scan, scan
 from cspca_training.simulation.styles import STYLES, Scanner
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 LABELS_NAME = "picai_labels"
 MADE_UP_GRADE = 2
@@ -99,7 +99,7 @@ def simulate(
     ]
     _run([job for job in jobs if not job.done], workers=workers or allowed_cores())
     positives = sum(case.positive for case in plan.cases)
-    logger.info("%s holds %d simulated exams, %d of them positive.", cohort, len(plan.cases), positives)
+    log.info("%s holds %d simulated exams, %d of them positive.", cohort, len(plan.cases), positives)
     return plan
 
 
@@ -111,11 +111,8 @@ def _begin(cohort: Path, plan: Plan) -> None:
     elif cohort.is_file() or any(cohort.glob("[!.]*")):
         raise InputError(f"{cohort} already holds something other than a simulated cohort: name a new folder.")
     rows = list(map(_marksheet_row, plan.cases))
-    try:
-        write_json(cohort / PLAN_NAME, plan)
-        write_table(cohort / LABELS_NAME / picai_labels.MARKSHEET, list(rows[0]), rows)
-    except OSError as cause:
-        raise CspcaError(f"{cohort} cannot be written ({cause.strerror}): name another folder.") from cause
+    write_json(cohort / PLAN_NAME, plan)
+    write_table(cohort / LABELS_NAME / picai_labels.MARKSHEET, list(rows[0]), rows)
 
 
 def _marksheet_row(case: SimulatedCase) -> dict[str, Cell]:

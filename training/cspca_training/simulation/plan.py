@@ -41,6 +41,11 @@ class Plan(Struct, frozen=True, kw_only=True):
         return {patient_of(case.name) for case in self.cases}
 
 
+def is_simulated(path: Path) -> bool:
+    """Whether a file or folder lies in a cohort from `cspca simulate`, however it was reached."""
+    return any((folder / PLAN_NAME).is_file() for folder in (path, *path.resolve().parents[:4]))
+
+
 def read_plan(cohort: Path) -> Plan:
     if not (cohort / PLAN_NAME).is_file():
         raise InputError(f"{cohort} is not a simulated cohort, as it has no {PLAN_NAME}: check the path.")
