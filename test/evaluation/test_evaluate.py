@@ -222,6 +222,22 @@ def test_it_says_when_the_model_trained_on_scored_patients(dataset, tmp_path, ev
     assert "It is unknown whether the model was trained" in evaluate(tmp_path / "out", dataset.folder).warnings[0]
 
 
+@pytest.mark.parametrize("chosen_by_score", [False, True])
+def test_it_speaks_of_flattery_only_where_checkpoints_competed(chosen_by_score, dataset, tmp_path, evaluate):
+    model = manifest(patients="1234", held_out="1234")
+    model = replace(model, members=(replace(model.members[0], chosen_by_score=chosen_by_score),))
+    predictions = [(name, dataclasses.replace(each, model=model.identity())) for name, each in PREDICTIONS.items()]
+    write_predictions(tmp_path / "out", predictions, model)
+    assert any("flatters" in line for line in evaluate(tmp_path / "out", dataset.folder).lines()) is chosen_by_score
+
+
+def test_a_comparison_says_when_only_one_model_had_psa_density(out, dataset, tmp_path, evaluate):
+    with_psa = PREDICTIONS | {"1_1": dataclasses.replace(PREDICTIONS["1_1"], psa_density=0.2)}
+    write_predictions(tmp_path / "psa", with_psa.items(), manifest())
+    assert evaluate(out, dataset.folder, against=out).comparison.warnings == []
+    assert "PSA density in 1 cases (1_1)" in list(evaluate(out, dataset.folder, against=tmp_path / "psa").lines())[-1]
+
+
 def test_it_says_when_cases_are_simulated(out, masks, tmp_path, evaluate):
     assert evaluate(out, masks).simulated_cases == 0
     assert evaluate(out, write_dataset(tmp_path / "painted", simulated=True).folder).simulated_cases == 4

@@ -40,6 +40,15 @@ class Evaluation:
         """The labelled cases that are no part of this test."""
         return sorted(self.labels.cases.keys() - self.unlabelled.keys() - {case.name for case in self.scores.cases})
 
+    @property
+    def scored_outputs(self) -> dict[str, Output]:
+        """The predictions that the figures rest on. The folder may hold others."""
+        return {case.name: output for case in self.scores.cases if (output := self.outputs.cases.get(case.name))}
+
+    @property
+    def models(self) -> list[str]:
+        return sorted({str(output.model) for output in self.scored_outputs.values() if output.model})
+
     def is_simulated(self, case: CaseScore) -> bool:
         return self.labels.cases[case.name].simulated
 

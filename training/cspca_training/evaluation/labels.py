@@ -11,7 +11,7 @@ from cspca_training.evaluation.maps import read_drawing
 from cspca_training.preparation.labelling import CaseLabels, patient_of
 from cspca_training.preparation.masks import Drawing, mask_files, read_lesion_mask
 from cspca_training.preparation.picai_labels import is_picai_labels, read_picai_labels
-from cspca_training.simulation.plan import PLAN_NAME
+from cspca_training.simulation.plan import is_simulated
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +45,7 @@ def open_labels(folder: Path) -> LabelSet:
             f"{folder} holds no labels: name a picai_labels checkout, a prepared data set, or a folder of "
             "<case>.nii.gz masks."
         )
-    simulated = any((each / PLAN_NAME).is_file() for each in (folder, *folder.resolve().parents))
+    simulated = is_simulated(folder)
     cases = {name: _in_files(files, simulated=simulated) for name, files in labels.items()}
     return LabelSet(folder=folder, cases=cases, is_archive=checkout is not None)
 
@@ -64,16 +64,9 @@ def _in_files(labels: CaseLabels, *, simulated: bool) -> LabelledCase:
     return LabelledCase(
         patient=labels.patient,
         simulated=simulated,
-        lesions=partial(_lesions, labels),
+        lesions=partial(read_lesion_mask, labels, read=read_drawing),
         gland=partial(read_drawing, labels.gland_mask) if labels.gland_mask else None,
     )
-
-
-def _lesions(labels: CaseLabels) -> Drawing:
-    lesions = read_drawing(labels.lesion_mask) if labels.lesion_mask else None
-    if lesions and labels.positive in (None, lesions.region.voxels > 0):
-        return lesions
-    return read_lesion_mask(labels)  # which says what is wrong
 
 
 def _prepared(dataset: Dataset, case: Case) -> LabelledCase:

@@ -32,6 +32,7 @@ class Output:
     gland_mask: Path | None = None
     model: ModelIdentity | None = None
     is_determined: bool = True
+    used_density: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,6 +111,7 @@ def _in_folder(folder: Path, *, ours: bool) -> Output | None:
         gland_mask=gland if gland.is_file() else None,
         model=result.model,
         is_determined=result.is_determined,
+        used_density=result.psa_density is not None,
     )
 
 

@@ -5,14 +5,13 @@ from typing import Self
 
 from msgspec import Struct
 
-from cspca.model.manifest import patient_hash
 from cspca_training.dataset import Annotation
 from cspca_training.evaluation.bootstrap import Bootstrap, Interval, intervals
-from cspca_training.evaluation.folders import Evaluation, some
+from cspca_training.evaluation.caveats import comparison_caveats, coverage_caveats, validity_caveats
+from cspca_training.evaluation.folders import Evaluation
 from cspca_training.evaluation.scores import Counts, Metric, Scores
 
 FORMAT_VERSION = 1
-FEW_CASES = 10
 
 
 class Touches(Struct, frozen=True, kw_only=True):
@@ -83,10 +82,10 @@ class Report(Struct, frozen=True, kw_only=True):
             intervals=intervals(bootstrap.values),
             undefined={metric: _why_undefined(metric, scores) for metric in Metric if scores[metric] is None},
             candidate_touches_scribble=Touches.of(scores),
-            warnings=[*_coverage_warnings(evaluation), *_validity_warnings(evaluation)],
+            warnings=[*coverage_caveats(evaluation), *validity_caveats(evaluation)],
             predictions=str(evaluation.outputs.folder),
             truth=str(evaluation.labels.folder),
-            models=_models(evaluation),
+            models=evaluation.models,
             simulated_cases=sum(map(evaluation.is_simulated, scores.cases)),
             trained_on=[case.name for case in scores.cases if evaluation.trained_on(case)],
             failed=evaluation.failures,
@@ -121,6 +120,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     differences: dict[Metric, Difference]
     more_hits: list[str]
     fewer_hits: list[str]
+    warnings: list[str]
     other: Report
 
     @classmethod
@@ -136,6 +136,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
             },
             more_hits=[name for name, gain in gains.items() if gain > 0],
             fewer_hits=[name for name, gain in gains.items() if gain < 0],
+            warnings=list(comparison_caveats(first, second)),
             other=Report.of(second, bootstraps[1]),
         )
 
@@ -144,7 +145,9 @@ class Comparison(Struct, frozen=True, kw_only=True):
         yield "The first less the second, with paired 95 % intervals"
         for metric, difference in self.differences.items():
             yield f"  {metric.label:<20} {_with_interval(difference.value, difference.interval, sign='+')}"
-        yield f"  The first has more hits in {len(self.more_hits)} cases, and fewer in {len(self.fewer_hits)}."
+        found = "hits or touches" if self.other.candidate_touches_scribble else "hits"
+        yield f"  The first has more {found} in {len(self.more_hits)} cases, and fewer in {len(self.fewer_hits)}."
+        yield from (f"warning: {warning}" for warning in self.warnings)
 
 
 def _with_interval(value: float, interval: Interval | None, *, sign: str = "") -> str:
@@ -169,39 +172,3 @@ def _why_undefined(metric: Metric, scores: Scores) -> str:
     if metric in (Metric.AUROC, Metric.SCORE) and scores.auroc is None:
         return f"undefined: every case is {'positive' if scores.cases[0].positive else 'negative'}"
     return "undefined: no case has a whole lesion mask with a lesion in it"
-
-
-def _models(evaluation: Evaluation) -> list[str]:
-    return sorted({str(output.model) for output in evaluation.outputs.cases.values() if output.model})
-
-
-def _coverage_warnings(evaluation: Evaluation) -> Iterator[str]:
-    if failures := evaluation.failures:
-        yield f"Cases with no prediction were scored as wrong ({len(failures)}): {some(failures)}."
-    if undetermined := [name for name, output in evaluation.outputs.cases.items() if not output.is_determined]:
-        yield f"Cases with no gland in view keep their likelihood of 0.5 ({len(undetermined)}): {some(undetermined)}."
-    if unlabelled := evaluation.unlabelled:
-        yield f"Cases with no label were not scored ({len(unlabelled)}): {some(unlabelled)}."
-    if left_out := evaluation.left_out:
-        yield f"Labelled cases that were not predicted are not in these figures ({len(left_out)}): {some(left_out)}."
-
-
-def _validity_warnings(evaluation: Evaluation) -> Iterator[str]:
-    cases, manifest = evaluation.scores.cases, evaluation.outputs.manifest
-    ours = {name for name, output in evaluation.outputs.cases.items() if output.model}
-    if simulated := sum(map(evaluation.is_simulated, cases)):
-        yield f"{simulated} of {len(cases)} cases are simulated, so these figures say little about real exams."
-    if seen := [case.name for case in cases if evaluation.trained_on(case)]:
-        yield (
-            f"The model was trained on the patients of {len(seen)} of {len(cases)} cases ({some(seen)}), so these "
-            "figures do not measure it: score RUN/oof or other patients."
-        )
-    elif unknown := [case.name for case in cases if case.name in ours and evaluation.trained_on(case) is None]:
-        yield f"It is unknown whether the model was trained on these cases ({len(unknown)}): {some(unknown)}."
-    elif manifest and {patient_hash(case.patient) for case in cases} & set(manifest.provenance.patients):
-        yield "These are out-of-fold predictions. Where checkpoints were chosen on the same folds, that flatters them."
-    if len(models := _models(evaluation)) > 1:
-        yield f"The predictions come from {len(models)} different models."
-    positives = sum(case.positive for case in cases)
-    if 0 < min(positives, len(cases) - positives) < FEW_CASES:
-        yield f"With {positives} positive and {len(cases) - positives} negative cases, the intervals are too narrow."
