@@ -1,6 +1,7 @@
 """`cspca experiment`, `tables` and `sweep`, with two-step trainings."""
 
 import csv
+import dataclasses
 import math
 import shutil
 
@@ -11,6 +12,7 @@ from typer.testing import CliRunner
 from cspca.cli import app
 from cspca.errors import InputError
 from cspca.storage import write_json
+from cspca_training.dataset import Dataset, case_folder, write_case_arrays
 from cspca_training.evaluation.scores import Metric
 from cspca_training.experiment import running
 from cspca_training.experiment.comparison import compare, printed
@@ -21,7 +23,7 @@ from cspca_training.experiment.sweep import paper_grid
 from cspca_training.experiment.tables import write_tables
 from cspca_training.overrides import parse_settings
 from cspca_training.recipe import load_recipe
-from scored_cohort import write_dataset
+from scored_cohort import ELSEWHERE, write_dataset
 
 TINY = [
     "--steps",
@@ -84,6 +86,16 @@ def test_a_finished_row_is_not_run_again_nor_overwritten(data, finished, monkeyp
     with pytest.raises(InputError, match="other recipe settings"):
         run(data, finished, "--recipe", "paper-2d-cb", "--set", "schedule.seed=1")
     assert read_rows(finished) == before
+
+
+def test_a_finished_row_is_not_kept_once_a_mask_is_corrected(data, finished, tmp_path):
+    home = Dataset.open(shutil.copytree(data / "home", tmp_path / "home"))
+    shutil.copytree(data / "away", tmp_path / "away")
+    case = home.cases[0]
+    truth = dataclasses.replace(home.truth(case), lesion=ELSEWHERE)
+    write_case_arrays(case_folder(home.folder, case.name), home.exam(case), home.labels(case), truth)
+    with pytest.raises(InputError, match="other exams or labels"):
+        run(tmp_path, finished, "--recipe", "paper-2d-cb")
 
 
 def test_tables_and_figures_need_only_the_results(finished):

@@ -8,7 +8,7 @@ from cspca_training.experiment.figures import draw_figures
 from cspca_training.experiment.results import read_rows
 from cspca_training.experiment.tables import write_tables
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def assemble(out: Path) -> None:
@@ -16,4 +16,4 @@ def assemble(out: Path) -> None:
     comparisons = compare(rows)
     write_tables(rows, comparisons, out)
     draw_figures(comparisons, out)
-    logger.info("The tables are in %s, and the figures beside them.", out / "tables.md")
+    log.info("The tables are in %s, and the figures beside them.", out / "tables.md")

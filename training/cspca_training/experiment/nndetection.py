@@ -30,7 +30,7 @@ from cspca_training.dataset import Annotation, Case, Dataset
 from cspca_training.recipe import Strategy
 from cspca_training.scribbles import scribble_lesions
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 PICKLE_PROTOCOL = 4
 """The newest that every Python which runs nnDetection reads."""
@@ -53,7 +53,7 @@ def export_task(dataset: Dataset, task: Path, *, weak: bool, tests: Sequence[Dat
     _write_splits(dataset, task / "preprocessed" / "splits_final.pkl")
     classes = {"labels": {"0": "csPCa"}, "modalities": {"0": "T2W", "1": "ADC"}}
     write_json(task / "dataset.json", {"task": task.resolve().name, "dim": 3, "test_labels": False, **classes})
-    logger.info("Wrote %d training and %d test cases to %s", len(dataset.cases), sum(len(t.cases) for t in tests), task)
+    log.info("Wrote %d training and %d test cases to %s", len(dataset.cases), sum(len(t.cases) for t in tests), task)
 
 
 def _check(dataset: Dataset, task: Path, *, weak: bool, tests: Sequence[Dataset]) -> None:

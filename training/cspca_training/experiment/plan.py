@@ -32,10 +32,6 @@ class NamedSet:
             return cls(named[1], Dataset.open(Path(named[2]).expanduser()))
         return cls(re.sub(r"[^\w-]+", "-", Path(argument).resolve().name), Dataset.open(Path(argument)))
 
-    @property
-    def digest(self) -> str:
-        return digest(self.dataset.cases)
-
 
 @dataclass(frozen=True, kw_only=True)
 class PlannedRow:
@@ -126,7 +122,8 @@ def _check_apart(training: NamedSet, tests: Sequence[NamedSet]) -> None:
         if shared := sorted(patients & {case.patient for case in test.dataset.cases}):
             raise InputError(
                 f"{test.dataset.folder} is no outside test set: {len(shared)} of its patients, such as {shared[0]}, "
-                f"are also in {training.dataset.folder}. Prepare it without them."
+                f"are also in {training.dataset.folder}. Prepare it without them or, if they are other people, "
+                "with other IDs in a `patient` column."
             )
         if test.name in names:
             raise InputError(f"Two data sets are named {test.name}: write --test OTHER-NAME={test.dataset.folder}.")

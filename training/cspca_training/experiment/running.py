@@ -24,7 +24,7 @@ from cspca_training.experiment.results import Figures, Row, SetResult, examples_
 from cspca_training.run import FoldFolder
 from cspca_training.training import train
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def run_rows(rows: Sequence[PlannedRow], out: Path, *, device: Device) -> list[Row]:
@@ -40,8 +40,8 @@ def _earlier(planned: PlannedRow, out: Path) -> Row | None:
     row = read_row(path)
     if row.recipe_digest != digest(planned.recipe):
         raise InputError(f"{path} was made with other recipe settings: repeat them, or choose another output folder.")
-    if (row.training_set, row.validation.digest) != (planned.training.name, planned.training.digest):
-        raise InputError(f"{path} was trained on another data set: name that one, or choose another output folder.")
+    if (row.training_set, row.validation.digest) != (planned.training.name, planned.training.dataset.digest):
+        raise InputError(f"{path} was trained on other exams or labels: name those, or choose another output folder.")
     return row
 
 
@@ -51,10 +51,10 @@ def _run(planned: PlannedRow, row: Row | None, out: Path, device: Device) -> Row
         row = _cross_validate(planned, model, out, device, spent=row.training_seconds if row else 0.0)
         write_json(row_path(out, row.name), row)
     for test in planned.tests:
-        if test.name not in row.sets or row.sets[test.name].digest != test.digest:
+        if test.name not in row.sets or row.sets[test.name].digest != test.dataset.digest:
             row = replace(row, sets=row.sets | {test.name: _test(row, model, test, out, device)})
             write_json(row_path(out, row.name), row)
-    logger.info("%s: done", row.name)
+    log.info("%s: done", row.name)
     return row
 
 
@@ -64,7 +64,7 @@ def _folds(model: Path) -> list[int]:
 
 def _cross_validate(planned: PlannedRow, model: Path, out: Path, device: Device, *, spent: float) -> Row:
     dataset, start = planned.training.dataset, time.monotonic()
-    logger.info("%s: training folds %s on %s", planned.name, list(planned.folds), planned.training.name)
+    log.info("%s: training folds %s on %s", planned.name, list(planned.folds), planned.training.name)
     train(dataset.folder, model.parent, planned.recipe, folds=list(planned.folds), name=planned.name, device=device)
     seconds = spent + time.monotonic() - start
     folds: dict[int, Figures] = {}
@@ -89,7 +89,7 @@ def _cross_validate(planned: PlannedRow, model: Path, out: Path, device: Device,
 
 
 def _test(row: Row, model: Path, test: NamedSet, out: Path, device: Device) -> SetResult:
-    logger.info("%s: testing on %s", row.name, test.name)
+    log.info("%s: testing on %s", row.name, test.name)
     dataset = test.dataset
     detectors = {fold: Detector.load(model, fold=fold, device=device) for fold in row.validation.folds}
     write_examples(examples_path(out, row.name, test.name), detectors[min(detectors)], dataset, dataset.cases)
@@ -113,7 +113,7 @@ def _score(detector: Detector, dataset: Dataset, cases: Sequence[Case], *, oof: 
 def _result(scored: NamedSet, folds: dict[int, Figures], ensemble: Figures | None = None) -> SetResult:
     cases = scored.dataset.cases
     return SetResult(
-        digest=scored.digest,
+        digest=scored.dataset.digest,
         cases=len(cases),
         positive_cases=sum(case.positive for case in cases),
         simulated_cases=sum(case.simulated for case in cases),

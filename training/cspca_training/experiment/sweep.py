@@ -19,7 +19,7 @@ from cspca_training.experiment.results import Row
 from cspca_training.experiment.running import run_rows
 from cspca_training.recipe import Objective, Recipe, load_recipe
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 Grid = Mapping[str, Sequence[object]]
 
@@ -65,15 +65,15 @@ def sweep(
         plan_row(recipe, dataset, name=f"{base.name}-{key}", folds=folds, overrides={**overrides, **point})
         for key, point in points.items()
     ]
-    logger.info("Sweeping %d points of %s", len(planned), ", ".join(grid))
+    log.info("Sweeping %d points of %s", len(planned), ", ".join(grid))
     rows = sorted(run_rows(planned, out, device=device), key=lambda row: -(_score(row) or 0))
     records = [_record(row, grid) for row in rows]
     write_table(out / "sweep.csv", list(records[0]), records)
     if (best := _score(rows[0])) is None:
-        logger.info("The PI-CAI score is undefined on these folds, so %s is not ranked.", out / "sweep.csv")
+        log.info("The PI-CAI score is undefined on these folds, so %s is not ranked.", out / "sweep.csv")
         return
     options = (f"--set {shlex.quote(f'{field}={_written(rows[0].overrides[field])}')}" for field in grid)
-    logger.info("The best in %s has a PI-CAI score of %.3f: %s", out / "sweep.csv", best, " ".join(options))
+    log.info("The best in %s has a PI-CAI score of %.3f: %s", out / "sweep.csv", best, " ".join(options))
 
 
 def _checked(vary: Mapping[str, object]) -> Grid:

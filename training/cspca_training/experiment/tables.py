@@ -19,9 +19,9 @@ from cspca_training.experiment.results import Cell, Row, SetResult
 FURTHER_METRICS = (Metric.MAX_SENSITIVITY, Metric.FP_PER_PATIENT)
 LEGEND = """\
 Each entry is the mean ± standard deviation over folds, with the ensemble in brackets. † marks one of our models that
-stays under 1 false positive a patient, for which the maximum sensitivity stands in. Checkpoints are chosen on the
-validation folds, which flatters the cross-validated figures. "Paper" is what Trombetta et al. (MIDL 2024) print for
-their real exams. Some of their entries repeat or contradict others, so read them with care."""
+stays under 1 false positive a patient, for which the maximum sensitivity stands in. The paper's recipes choose their
+checkpoints on the validation folds, which flatters their cross-validated figures. "Paper" is what Trombetta et al.
+(MIDL 2024) print for their real exams. Some of their entries repeat or contradict others, so read them with care."""
 
 
 def write_tables(rows: Sequence[Row], comparisons: Sequence[Comparison], out: Path) -> None:
