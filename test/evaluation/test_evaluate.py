@@ -26,6 +26,7 @@ from cspca_training.evaluation import evaluate as command
 from cspca_training.evaluation.scores import Metric
 from cspca_training.evaluation.scoring import score_predictions
 from scored_cohort import ELSEWHERE, GRID, LESION, cuboid, manifest, prediction, write_dataset
+from scribble_builder import write_segmentation
 
 # The likelihoods rank the cases perfectly, and the maps' maxima do not.
 PREDICTIONS = {
@@ -220,6 +221,20 @@ def test_it_says_when_the_model_trained_on_scored_patients(dataset, tmp_path, ev
 
     write_predictions(tmp_path / "out", predictions, manifest())
     assert "It is unknown whether the model was trained" in evaluate(tmp_path / "out", dataset.folder).warnings[0]
+
+
+def test_a_training_case_is_known_by_its_name_where_the_truth_has_no_patient_ids(masks, tmp_path, evaluate):
+    model = manifest(patients=["an ID from a table", "3_3"])
+    predictions = [(name, dataclasses.replace(each, model=model.identity())) for name, each in PREDICTIONS.items()]
+    write_predictions(tmp_path / "out", predictions, model)
+    assert evaluate(tmp_path / "out", masks).trained_on == ["3_3"]
+
+
+def test_a_cropped_slicer_segmentation_is_a_mask(maps, masks, evaluate):
+    expected = evaluate(maps, masks).counts
+    (masks / "1_1.nii.gz").unlink()
+    write_segmentation(masks / "1_1.seg.nrrd", {"lesion": LESION.dense(GRID.shape)}, GRID, layered=False)
+    assert evaluate(maps, masks).counts == expected
 
 
 @pytest.mark.parametrize("chosen_by_score", [False, True])

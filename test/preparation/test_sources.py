@@ -151,6 +151,13 @@ def test_scribbles_may_lie_among_the_scans_and_a_stray_one_is_a_failure(tmp_path
     assert (found["b"].reason, found["c"].reason) == (Reason.UNLABELLED, Reason.FAILED)
 
 
+def test_a_stray_scribble_file_is_told_the_name_that_it_probably_means(tmp_path, place, place_exam):
+    for case in ("exam1", "exam12", "exam2"):
+        place_exam(tmp_path / "exams", case)
+    place("lesion", tmp_path / "scribbles/exam12-label.nrrd")
+    assert "such as exam12." in entries(tmp_path / "exams", scribbles=tmp_path / "scribbles")["exam12-label"].detail
+
+
 def test_dicom_studies_of_one_patient_share_a_hashed_id(tmp_path):
     for study in "12":
         write_study(tmp_path / "export" / study, phantom().exam, study=study, tags={"PatientID": "MRN4711"})

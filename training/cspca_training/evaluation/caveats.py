@@ -56,5 +56,5 @@ def _training_caveats(evaluation: Evaluation) -> Iterator[str]:
         yield f"It is unknown whether the model was trained on these cases ({len(unknown)}): {some(unknown)}."
     members = manifest.members if manifest else ()
     chosen_on = {patient for member in members if member.chosen_by_score for patient in member.held_out}
-    if not seen and any(patient_hash(case.patient) in chosen_on for case in cases):
+    if not seen and chosen_on & {patient_hash(name) for case in cases for name in (case.patient, case.name)}:
         yield "The checkpoints were chosen by their score on these patients, which flatters the figures."

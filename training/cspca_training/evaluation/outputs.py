@@ -55,11 +55,14 @@ class OutputSet:
         return {*self.cases, *self.failures}
 
     def trained_on(self, case: str, patient: str) -> bool | None:
-        """Whether a network that predicted the case had trained on its patient. Only the latest model can tell."""
+        """Whether a network that predicted the case had trained on it or its patient. Only the latest model can tell.
+
+        A folder of masks does not know the patient IDs that a table or DICOM gave, so the case's name counts too.
+        """
         model = self.cases[case].model if case in self.cases else None
         if self.manifest is None or model is None or model.digest != self._digest:
             return None
-        return self.manifest.trained_on(patient, model.folds)
+        return any(self.manifest.trained_on(name, model.folds) for name in (patient, case))
 
     @cached_property
     def _digest(self) -> str | None:

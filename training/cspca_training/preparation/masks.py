@@ -1,5 +1,6 @@
 """Masks and scribbles, each on the grid of its own file, and how they move to another."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -109,11 +110,17 @@ def read_lesion_mask(labels: CaseLabels, *, read: Callable[[Path], Drawing] = re
     return lesions
 
 
+def mask_stem(name: str) -> str | None:
+    """A file name without its suffix, which for Slicer is `.seg.nrrd`, or None if it is hidden or not a volume's."""
+    stem = volume_stem(name)
+    return stem and re.sub(r"\.seg$", "", stem, flags=re.IGNORECASE)
+
+
 def mask_files(folder: Path) -> dict[str, Path]:
     """A folder's volumes, by their names without the suffix. A folder that is not there has none."""
     masks: dict[str, Path] = {}
     for path in sorted(folder.glob("*")):
-        if (name := volume_stem(path.name)) and masks.setdefault(name, path) != path:
+        if (name := mask_stem(path.name)) and masks.setdefault(name, path) != path:
             raise InputError(f"{masks[name]} and {path.name} are two masks for one case: remove one of them.")
     return masks
 

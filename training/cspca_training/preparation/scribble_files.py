@@ -11,12 +11,10 @@ import SimpleITK as sitk
 
 from cspca.errors import InputError
 from cspca.geometry import Floats, Geometry, Region
-from cspca.readers.volumes import read_image, read_volume, volume_stem
+from cspca.readers.volumes import read_image, read_volume
 from cspca_training.preparation.legend import Legend, Meaning
 from cspca_training.preparation.markups import MARKUP_SUFFIXES, read_points
-from cspca_training.preparation.masks import Drawing, label_values, nearest_voxels, union
-
-SEGMENTATION_SUFFIX = ".seg.nrrd"
+from cspca_training.preparation.masks import Drawing, label_values, mask_stem, nearest_voxels, union
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,10 +36,10 @@ def scribble_files(folder: Path) -> dict[str, tuple[Path, ...]]:
 
 def scribble_stem(name: str) -> str | None:
     """A file name without its suffix, or None if it is hidden or not that of a scribble file."""
-    for suffix in (SEGMENTATION_SUFFIX, *MARKUP_SUFFIXES):
+    for suffix in MARKUP_SUFFIXES:
         if name.lower().endswith(suffix) and not name.startswith("."):
             return name[: -len(suffix)]
-    return volume_stem(name)
+    return mask_stem(name)
 
 
 def read_scribbles(paths: Iterable[Path], legend: Legend, t2w: Geometry) -> Scribbles:

@@ -64,12 +64,14 @@ def find_entries(source: Path, *, labels: Path | None = None, scribbles: Path | 
     names = {exam.source.name for exam in found}
     if without_scans := filed.keys() - names:
         log.info("%s has labels for %d more cases, whose scans are not in %s.", folder, len(without_scans), source)
-    strays = [
-        Exclusion(name, Reason.FAILED, f"{paths[0]} belongs to no exam: name it like one, such as {min(names)}.")
-        for name, paths in drawn.items()
-        if name not in names
-    ]
+    strays = [_stray(name, paths[0], names) for name, paths in drawn.items() if name not in names]
     return [*(_entry(exam, filed, drawn) for exam in found), *strays]
+
+
+def _stray(name: str, scribbles: Path, exams: set[str]) -> Exclusion:
+    """The example is the exam that the file most likely means, as when a viewer has added `-label` to its name."""
+    example = max((exam for exam in exams if exam in name), key=len, default=min(exams))
+    return Exclusion(name, Reason.FAILED, f"{scribbles} belongs to no exam: name it like one, such as {example}.")
 
 
 def _entry(exam: _Found, filed: Mapping[str, CaseLabels], drawn: Mapping[str, tuple[Path, ...]]) -> Entry | Exclusion:
@@ -85,7 +87,7 @@ def _entry(exam: _Found, filed: Mapping[str, CaseLabels], drawn: Mapping[str, tu
     patient = _hashed_patient(case) or labels.patient
     labels = replace(labels, patient=patient, scribbles=(*labels.scribbles, *drawn.get(case.name, ())))
     if not (labels.lesion_mask or labels.scribbles or labels.positive is False):
-        detail = "Nothing labels it: give it a mask or scribbles, or list it as negative in a table for --labels."
+        detail = "Nothing labels it: give it a mask or scribbles, or `no` under `cspca` in a table for --labels."
         return Exclusion(case.name, Reason.UNLABELLED, detail)
     return Entry(dataclasses.replace(case, clinical=labels.clinical), labels)
 
