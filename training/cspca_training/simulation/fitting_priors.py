@@ -9,18 +9,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 from numpy.typing import ArrayLike
 from scipy import ndimage
 from sklearn.linear_model import LogisticRegression
 
-from cspca.clinical import Clinical
 from cspca.components import components
-from cspca.geometry import Floats, Geometry, Region
+from cspca.errors import InputError
+from cspca.geometry import Floats
 from cspca.likelihood import density_feature
-from cspca.readers.tables import Row, read_table
+from cspca.readers.tables import read_table
+from cspca.readers.volumes import read_volume
 from cspca.resampling import resample
 from cspca.storage import write_json
+from cspca_training.preparation.labelling import CaseLabels, patient_of
+from cspca_training.preparation.masks import read_lesion_mask
+from cspca_training.preparation.picai_labels import read_picai_labels
 from cspca_training.simulation.priors import PRIORS_FILE, Contrast, DensityModel, Normal, Priors, Shape, Zone
 
 GLAND_T2 = 220
@@ -49,11 +52,9 @@ class _Patch:
 
 def fit_priors(data: Path) -> Priors:
     held_out = read_table(data / "exams.csv", keys=["case"])
-    patients = {row.cells["case"].partition("_")[0] for row in held_out}
-    labels = data / "picai_labels"
-    marksheet = read_table(labels / "clinical_information/marksheet.csv", keys=["patient_id"])
-    cases = [row for row in marksheet if row.text("patient_id") not in patients]
-    lesions = [lesion for row in cases if row.text("case_csPCa") == "YES" for lesion in _lesions(labels, row)]
+    patients = {patient_of(row.cells["case"]) for row in held_out}
+    cases = [case for case in read_picai_labels(data / "picai_labels").values() if case.patient not in patients]
+    lesions = [lesion for case in cases if case.positive for lesion in _lesions(case)]
     patches = list(_patches(data / "finding_patches", without={row.text("prostatex_id") for row in held_out}))
 
     def zone(*, peripheral: bool) -> Zone:
@@ -72,14 +73,13 @@ def fit_priors(data: Path) -> Priors:
     )
 
 
-def _lesions(labels: Path, row: Row) -> Iterator[_Lesion]:
-    name = f"{row.text('patient_id')}_{row.text('study_id')}.nii.gz"
-    mask = sitk.ReadImage(next(labels.glob(f"csPCa_lesion_delineations/human_expert/[rP]*/{name}")))
-    zones = sitk.ReadImage(labels / "anatomical_delineations/zonal_pz_tz/AI/HeviAI23" / name)
-    grid = Geometry.of(mask)
-    spacing = np.array(grid.spacing[::-1])
-    for lesion in components(Region.of(sitk.GetArrayViewFromImage(mask) > 0)):
-        zone = resample(zones, grid.within(lesion.box), nearest=True)[lesion.mask]
+def _lesions(case: CaseLabels) -> Iterator[_Lesion]:
+    if case.zone_mask is None:
+        raise InputError(f"{case.lesion_mask} has no zone mask: give a complete picai_labels checkout.")
+    mask, zones = read_lesion_mask(case), read_volume(case.zone_mask)
+    spacing = np.array(mask.geometry.spacing[::-1])
+    for lesion in components(mask.region):
+        zone = resample(zones, mask.geometry.within(lesion.box), nearest=True)[lesion.mask]
         moments = np.cov((np.argwhere(lesion.mask) * spacing).T, bias=True) + np.diag(spacing**2 / 12)
         short, long = np.sqrt(np.linalg.eigvalsh(moments[1:, 1:]))
         yield _Lesion(
@@ -131,13 +131,9 @@ def _contrast(patches: Sequence[_Patch]) -> Contrast:
     return Contrast(findings=len(patches), log_adc=adc, log_t2=Normal(level.mean, spread.sd))
 
 
-def _density_model(cases: Sequence[Row]) -> DensityModel:
-    features, positive = [], []
-    for row in cases:
-        psa, density, volume = (row.number(column) for column in ("psa", "psad", "prostate_volume"))
-        if known := Clinical(psa=psa, psa_density=density, prostate_volume=volume).density:
-            features.append([density_feature(known)])
-            positive.append(row.text("case_csPCa") == "YES")
+def _density_model(cases: Sequence[CaseLabels]) -> DensityModel:
+    features = [[density_feature(case.clinical.density)] for case in cases if case.clinical.density]
+    positive = [case.positive for case in cases if case.clinical.density]
     fit = LogisticRegression(C=np.inf, tol=1e-8).fit(features, positive)
     return DensityModel(
         cases=len(features),
