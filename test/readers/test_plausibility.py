@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -5,11 +7,18 @@ from scipy.spatial.transform import Rotation
 
 from cspca.errors import InputError
 from cspca.geometry import Geometry
+from cspca.phantom import phantom
+from cspca.readers.dicom.elements import read_header
+from cspca.readers.dicom.headers import frames_of
+from cspca.readers.dicom.pixels import SeriesScan
+from cspca.readers.dicom.stacks import stacks_of
 from cspca.readers.discovery import find_cases
+from cspca.readers.files import list_files
+from cspca.readers.plausibility import Sample
 from cspca.readers.scans import read_exam
 from cspca.readers.volumes import read_geometry
 from cspca.resampling import to_image
-from readers.images import each_scan, mapped, moved, scans_of
+from readers.images import each_scan, mapped, moved, scans_of, voxels
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +34,14 @@ def noisy_background(adc):
 def twelve_bit(t2w):
     """A T2 whose values lie where an ADC map's do."""
     return sitk.Cast(t2w, sitk.sitkFloat32) * 3
+
+
+def coil_shaded(image, t2w, *, gain=10):
+    """The image as a coil 24 mm behind the T2's centre would show it, brighter there by `gain` times its value."""
+    geometry = Geometry.of(image)
+    points = geometry.to_patient(np.moveaxis(np.indices(geometry.shape), 0, -1))
+    offsets = (points - Geometry.of(t2w).centre) @ Geometry.of(t2w).axes - (0, 24, 0)
+    return mapped(image, lambda values: values * (1 + gain / (1 + (offsets[..., :2] ** 2).sum(-1) / 18**2) ** 1.5))
 
 
 def turned(exam, axis, degrees):
@@ -60,6 +77,37 @@ def test_swaps_and_high_b_scans_are_refused_in_every_real_exam_at_any_scale(real
         at_adc_level = mapped(exam.hbv, lambda values: values * 1800 / np.percentile(values[values > 0], 80))
         with pytest.raises(InputError, match="as a high b-value scan is"):
             read_exam(t2w=exam.t2w, adc=at_adc_level, hbv=exam.adc)
+
+
+def test_strong_coil_shading_is_no_reason_to_refuse_a_real_exam(real_exams):
+    for exam in real_exams:
+        coarse = sitk.Shrink(exam.t2w, (2, 2, 1))
+        t2w, hbv = coil_shaded(coarse, coarse), coil_shaded(exam.hbv, coarse)
+        assert read_exam(t2w=t2w, adc=exam.adc).doubts == ()
+        assert read_exam(t2w=t2w, adc=exam.adc, hbv=hbv).doubts == ()
+
+
+def test_most_high_b_scans_are_refused_as_the_adc_though_a_coil_shades_them_like_the_t2(real_exams):
+    """Judged with the shading left in, none of the eleven is."""
+    doubts = []
+    for exam in real_exams:
+        coarse = sitk.Shrink(exam.t2w, (2, 2, 1))
+        t2w, hbv = (coil_shaded(image, coarse, gain=2) for image in (coarse, exam.hbv))
+        level = Sample.of(hbv, label="hbv", t2w=Geometry.of(t2w)).level
+        doubts += read_exam(t2w=t2w, adc=hbv * (1800 / level), strict=False).doubts
+    assert sum("as a high b-value scan is" in doubt for doubt in doubts) >= 7
+
+
+def test_a_low_b_value_is_refused_as_the_high_one_in_real_studies(shared):
+    for case in find_cases(shared / "data/dicom"):
+        exam = case.read().exam
+        files = list_files(Path(case.identity.path)).files
+        stacks = stacks_of(frame for file in files for frame in frames_of(read_header(file), file, seen={}))
+        weighted = {stack.acquisition.b_value: stack for stack in stacks if "ADC" not in stack.series}
+        low, high = (SeriesScan(weighted[b_value]).read().image for b_value in (50, 800))
+        assert read_exam(t2w=exam.t2w, adc=exam.adc, hbv=high).doubts == ()
+        with pytest.raises(InputError, match="as a low b-value scan does"):
+            read_exam(t2w=exam.t2w, adc=exam.adc, hbv=low)
 
 
 @pytest.mark.parametrize("background", [lambda adc: adc, lambda adc: adc + 50])
@@ -128,6 +176,11 @@ DOUBTFUL = {
     "t2w is blank": lambda exam: {"t2w": exam.t2w * 0},
     "adc is blank": lambda exam: {"adc": mapped(exam.adc, lambda values: values * np.nan)},
     "hbv is blank": lambda exam: {"hbv": exam.hbv * 0},
+    "t2w has only a few different values": lambda exam: {"t2w": exam.t2w > voxels(exam.t2w).mean()},
+    "hbv has only a few different values": lambda exam: {"hbv": exam.adc > 1200},
+    "t2w has many negative values": lambda exam: {"t2w": sitk.Normalize(exam.t2w)},
+    "hbv has many negative values": lambda exam: {"hbv": sitk.Normalize(exam.hbv)},
+    "t2w has too few slices": lambda exam: {"adc": phantom().exam.adc},
     "t2w is sheared": lambda exam: {"t2w": sheared(exam.t2w)},
     "adc is sheared": lambda exam: {"adc": sheared(exam.adc)},
     "adc misses the middle": lambda exam: {"adc": moved(exam.adc, by=(70, 0, 0))},

@@ -11,9 +11,9 @@ from typing import Self
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from cspca.geometry import Floats, Geometry
+from cspca.readers.contrast import is_high_b, is_low_b
 from cspca.readers.volumes import is_sheared, shear_reason
 from cspca.resampling import resample
 from cspca.working import slice_axis, working_grid
@@ -29,8 +29,12 @@ ADC_LEVELS = (750.0, 4200.0)
 """The range of an ADC map's 90th percentile in the block, in 10⁻⁶ mm²/s: from dense tumour to free water."""
 COARSEST_T2_MM = 1.5
 FINEST_DIFFUSION_MM = 0.8
-LEAST_WATERINESS = 0.65
-"""Eleven real ADC maps have 0.84 or more, and their high b-value scans 0.62 or less."""
+SHORTEST_T2_MM = 45.0
+"""Across its slices. PI-CAI's shortest spans 51 mm."""
+FEWEST_GREYS = 7
+"""PI-CAI's masks have up to six values. A calculated high b-value scan may have only a few dozen."""
+MOST_NEGATIVE = 0.1
+"""Magnitude scans have no negative values, but for the few that interpolation leaves."""
 STEEPEST_TILT = 46.0
 
 
@@ -88,21 +92,28 @@ def pair_doubts(t2w: Sample, adc: Sample, *, hbv: Sample | None) -> Iterator[str
         yield f"{t2w.label} looks like the ADC map and {adc.label} like the T2: swap them."
     elif t2w.pixel_mm > COARSEST_T2_MM:
         yield f"{t2w.label} has {t2w.pixel_mm:.1f} mm pixels, too coarse for a prostate T2: give the axial T2."
+    elif _is_cut_short(t2w, beside=adc):
+        yield f"{t2w.label} has too few slices to show a whole prostate, and the ADC map goes on: give the whole T2."
+    elif _is_normalised(t2w):
+        yield _normalised_reason(t2w)
     elif not _has_adc_level(adc):
         yield (
             f"{adc.label} has values near {adc.level:.3g}, which is no ADC in any usual unit: "
             "give the ADC map, not a high b-value or normalised scan."
         )
-    elif _is_high_b(adc, t2w=t2w, hbv=hbv):
+    elif is_high_b(adc.values, t2w=t2w.values, hbv=hbv.values if hbv else None):
         yield f"{adc.label} is dark where the T2 shows fluid, as a high b-value scan is: give the ADC map."
 
 
 def hbv_doubts(hbv: Sample, *, t2w: Sample, adc: Sample) -> Iterator[str]:
     if fault := _fault(hbv):
         yield fault
-    else:
-        yield from _repeats(t2w, hbv)
-        yield from _repeats(adc, hbv)
+    elif repeats := [*_repeats(t2w, hbv), *_repeats(adc, hbv)]:
+        yield from repeats
+    elif _is_normalised(hbv):
+        yield _normalised_reason(hbv)
+    elif is_low_b(hbv.values, t2w=t2w.values, adc=adc.values):
+        yield f"{hbv.label} shows fluid as bright, as a low b-value scan does: give one with b of 800 or more, or none."
 
 
 def _fault(scan: Sample) -> str | None:
@@ -115,7 +126,23 @@ def _fault(scan: Sample) -> str | None:
         )
     if (scan.values > 0).mean() < 0.02 or scan.values.min() == scan.values.max():
         return f"{scan.label} is blank where the gland should be: export it again."
+    if len(np.unique(scan.values)) < FEWEST_GREYS:
+        return f"{scan.label} has only a few different values, as a mask does: give the scan itself."
     return None
+
+
+def _is_cut_short(t2w: Sample, *, beside: Sample) -> bool:
+    """Whether the T2 is what an interrupted export or scan leaves."""
+    axes = working_grid(t2w.geometry).axes
+    return bool(_extent(t2w.geometry, axes)[2] < min(SHORTEST_T2_MM, 2 / 3 * _extent(beside.geometry, axes)[2]))
+
+
+def _is_normalised(scan: Sample) -> bool:
+    return bool((scan.values < 0).mean() > MOST_NEGATIVE)
+
+
+def _normalised_reason(scan: Sample) -> str:
+    return f"{scan.label} has many negative values, as a normalised scan does: give it as the scanner wrote it."
 
 
 def _repeats(first: Sample, second: Sample) -> Iterator[str]:
@@ -169,29 +196,6 @@ def _fine_detail(values: NDArray[np.float32]) -> float:
     curvature = np.abs(np.diff(values, 2)[..., 1:-1])
     varied = change > 0
     return float(np.median(curvature[varied]) / np.median(change[varied])) if varied.any() else 0.0
-
-
-def _is_high_b(adc: Sample, *, t2w: Sample, hbv: Sample | None) -> bool:
-    """Water is bright on both T2 and ADC, and dark at a high b-value, whatever the scan's scale.
-
-    A true map with little water in view can look dull too, but then its high b-value scan looks duller still.
-    """
-    wateriness = _wateriness(adc, t2w)
-    return wateriness < LEAST_WATERINESS and not (hbv and _wateriness(hbv, t2w) < wateriness)
-
-
-def _wateriness(scan: Sample, t2w: Sample) -> float:
-    """How T2-bright a scan's brightest twentieth is, as a rank from 0 to 1 among the tissue that it shows.
-
-    Fat outshines water on T2 and is left out: by the scanner's mask if there is one, or else as the scan's darker half.
-    The higher of the two ranks counts, less a tenth for the second, which runs higher on high b-value scans too.
-    """
-    tissue = ndimage.minimum_filter(np.minimum(scan.values, t2w.values), (1, 3, 3)) > 0
-    if np.count_nonzero(tissue) < 1000:
-        return 1.0
-    values, t2 = (ndimage.uniform_filter(each.values, (1, 3, 3))[tissue] for each in (scan, t2w))
-    darker = t2 <= np.percentile(t2[values >= np.percentile(values, 95)], 75)
-    return float(max(darker.mean(), darker[values >= np.median(values)].mean() - 0.1))
 
 
 def _central_block(t2w: Geometry, extent: tuple[float, ...], spacing: tuple[float, ...]) -> Geometry:
