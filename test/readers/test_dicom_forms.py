@@ -248,3 +248,18 @@ def test_two_patients_under_one_study_uid_are_refused(exam, study, tmp_path):
     save(tmp_path, study["t2w"])
     write_series(tmp_path, exam.adc, ADC | {"PatientID": "other"}, number=7)
     assert "several patient IDs" in only_case(tmp_path).refusal
+
+
+@pytest.mark.parametrize("form", ["defined length", "undefined length", "enhanced", "beside a rescale slope"])
+def test_a_slope_in_the_real_world_value_mapping_is_applied_once(exam, study, tmp_path, form):
+    adc, mapping = series(exam.adc, ADC, number=7, slopes=0.5), Dataset()
+    mapping.RealWorldValueSlope, mapping.RealWorldValueIntercept = 0.5, 0.0
+    for dataset in adc if form != "beside a rescale slope" else ():
+        del dataset.RescaleSlope, dataset.RescaleIntercept
+    if form == "enhanced":
+        adc = [enhanced(adc)]
+    for holder in adc[0].SharedFunctionalGroupsSequence if form == "enhanced" else adc:
+        holder.RealWorldValueMappingSequence = [mapping]
+        holder["RealWorldValueMappingSequence"].is_undefined_length = form == "undefined length"
+    save(tmp_path, [*deepcopy(study["t2w"]), *adc])
+    assert_same_image(read(tmp_path).adc, exam.adc, atol=0.5)

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from io import BytesIO
 from math import isfinite
 
@@ -16,10 +16,7 @@ from pydicom.charset import convert_encodings, decode_bytes
 from pydicom.datadict import dictionary_VR, tag_for_keyword
 from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.filereader import data_element_generator
-from pydicom.uid import (
-    DeflatedExplicitVRLittleEndian,
-    ExplicitVRBigEndian,
-)
+from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian
 
 from cspca.readers.files import InputFile
 from cspca.readers.limits import LARGEST_MEMBER_BYTES
@@ -31,7 +28,8 @@ BARE_STARTS = (b"\x02\0\0\0", b"\x02\0\x01\0", b"\x08\0")
 """How a file that has no preamble begins."""
 PIXEL_GROUP = b"\xe0\x7f"
 PIXEL_DATA = PIXEL_GROUP + b"\x10\0"
-FRAME_GROUP = b"\x00\x52"
+NEEDED_SEQUENCES = (b"\x00\x52", b"\x40\0\x96\x90")
+"""How the functional groups and the real-world value mapping begin."""
 UNDEFINED_LENGTH = b"\xff\xff\xff\xff"
 ITEM_START = b"\xfe\xff\x00\xe0"
 SEQUENCE_END = b"\xfe\xff\xdd\xe0\0\0\0\0"
@@ -41,6 +39,7 @@ FUNCTIONAL_GROUPS = (
     "PlanePositionSequence",
     "PlaneOrientationSequence",
     "PixelValueTransformationSequence",
+    "RealWorldValueMappingSequence",
     "MRImageFrameTypeSequence",
     "MRTimingAndRelatedParametersSequence",
     "MREchoSequence",
@@ -74,11 +73,11 @@ class Elements:
 
     def text(self, keyword: str) -> str:
         """A value in the file's character set."""
-        value = self.bytes_at(tag_of(keyword))
-        if value.isascii() and b"\x1b" not in value:
-            return self.code(keyword)
-        encodings = convert_encodings(self.code("SpecificCharacterSet").split("\\"))
-        return decode_bytes(value, encodings, {ord("^"), ord("=")}).strip("\0 ")
+        return decode_bytes(self.bytes_at(tag_of(keyword)), self._encodings, {ord("^"), ord("=")}).strip("\0 ")
+
+    @cached_property
+    def _encodings(self) -> list[str]:
+        return convert_encodings(self.code("SpecificCharacterSet").split("\\"))
 
     def numbers(self, keyword: str) -> tuple[float, ...]:
         return self.numbers_at(tag_of(keyword))
@@ -104,12 +103,16 @@ class Elements:
     def frames(self) -> Iterator["Elements"]:
         """Each frame of an enhanced image as if it were a classic one. A classic image is its own only frame."""
         if tag_of("PerFrameFunctionalGroupsSequence") not in self.raw:
-            yield self
+            mapped = tag_of("RealWorldValueMappingSequence") in self.raw
+            yield Elements({**self.raw, **_flattened(self._dataset())}) if mapped else self
             return
-        dataset = Dataset(dict(self.raw))  # type: ignore[arg-type]
+        dataset = self._dataset()
         shared = _flattened(next(iter(dataset.get("SharedFunctionalGroupsSequence") or ()), Dataset()))
         for groups in dataset.PerFrameFunctionalGroupsSequence:
             yield Elements({**self.raw, **shared, **_flattened(groups)})
+
+    def _dataset(self) -> Dataset:
+        return Dataset(dict(self.raw))  # type: ignore[arg-type]
 
 
 def read_header(file: InputFile) -> Elements | None:
@@ -158,7 +161,7 @@ def _end_of_idle_sequence(content: bytes, start: int) -> int | None:
     """
     end = content.find(SEQUENCE_END, start)
     flat = content.count(UNDEFINED_LENGTH, start, end) == 1 + content.count(ITEM_START + UNDEFINED_LENGTH, start, end)
-    return end + len(SEQUENCE_END) if end > 0 and flat and not content.startswith(FRAME_GROUP, start) else None
+    return end + len(SEQUENCE_END) if end > 0 and flat and not content.startswith(NEEDED_SEQUENCES, start) else None
 
 
 def _flattened(groups: Dataset) -> dict[int, RawDataElement | DataElement]:

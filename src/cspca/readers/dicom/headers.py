@@ -113,6 +113,7 @@ def frames_of(elements: Elements, file: InputFile, *, seen: dict[Acquisition, Ac
     for index, frame in enumerate(elements.frames()):
         position = frame.numbers("ImagePositionPatient")
         if len(position) == 3 and (acquisition := _acquisition(frame)):
+            slope, intercept = _scaling(frame)
             frames.append(
                 Frame(
                     acquisition=seen.setdefault(acquisition, acquisition),
@@ -121,11 +122,19 @@ def frames_of(elements: Elements, file: InputFile, *, seen: dict[Acquisition, Ac
                     instance_uid=frame.code("SOPInstanceUID"),
                     index=index,
                     position=position,
-                    slope=frame.number("RescaleSlope") or 1.0,
-                    intercept=frame.number("RescaleIntercept") or 0.0,
+                    slope=slope,
+                    intercept=intercept,
                 )
             )
     return frames if len(frames) > 1 or (elements.number("NumberOfFrames") or 1) == 1 else []
+
+
+def _scaling(frame: Elements) -> tuple[float, float]:
+    """The slope and intercept of the stored values. Some Philips exports have them only as a real-world mapping."""
+    slope, intercept = frame.number("RescaleSlope") or 1.0, frame.number("RescaleIntercept") or 0.0
+    if (slope, intercept) != (1, 0):
+        return slope, intercept
+    return frame.number("RealWorldValueSlope") or 1.0, frame.number("RealWorldValueIntercept") or 0.0
 
 
 def _plain_pixels(elements: Elements) -> PlainPixels | None:
@@ -209,10 +218,7 @@ def _private(frame: Elements, where: PrivateBValue) -> tuple[float, ...]:
     for block in range(0x10, 0x18):
         if (tag := group | block << 8 | where.element) in frame.raw:
             creator = frame.bytes_at(group | block).upper().strip(b"\0 ")
-            if (
-                creator == where.creator
-                if creator
-                else frame.code("Manufacturer").upper().startswith(where.manufacturer)
-            ):
+            by_make = not creator and frame.code("Manufacturer").upper().startswith(where.manufacturer)
+            if creator == where.creator or by_make:
                 return frame.numbers_at(tag, vr=where.vr)
     return ()

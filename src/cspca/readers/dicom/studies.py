@@ -64,7 +64,7 @@ def _read_headers(files: Iterable[InputFile], closed: dict[Path, str]) -> dict[s
             entry.studies.add(study)
             entry.frames += frames
     if damaged:
-        logger.warning("%d files are damaged DICOM or cannot be opened, and were left out.", damaged)
+        logger.warning("Files left out because they are damaged DICOM or cannot be opened: %d.", damaged)
     return found
 
 
