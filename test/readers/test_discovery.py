@@ -1,3 +1,4 @@
+import logging
 import os
 import pickle
 import shutil
@@ -161,7 +162,11 @@ def test_a_zip_member_cannot_be_written_outside_the_temporary_folder(exam, tmp_p
 
 @pytest.mark.parametrize(
     ("member", "content", "cause"),
-    [("zeros", bytes(2**22), "over 200 times its size"), ("inner.zip", b"", "further zips"), (None, None, "truncated")],
+    [
+        ("zeros", bytes(2**22), "over 200 times its size"),
+        ("inner.zip", b"", "further archives"),
+        (None, None, "truncated"),
+    ],
     ids=["expansion", "nested", "damaged"],
 )
 def test_a_zip_that_is_not_searched_is_a_refused_case_that_does_not_name_it(tmp_path, member, content, cause):
@@ -174,6 +179,22 @@ def test_a_zip_that_is_not_searched_is_a_refused_case_that_does_not_name_it(tmp_
     assert cause in case.refusal
     assert "Doe" not in case.name + case.refusal
     assert case.identity.path == str(path)
+
+
+@pytest.mark.parametrize("name", ["John Doe.tar.gz", "John Doe.7Z", "John Doe.iso"])
+def test_another_kind_of_archive_is_a_refused_case_and_not_lost(tmp_path, name):
+    (tmp_path / name).write_bytes(bytes(200))
+    for source in (tmp_path, tmp_path / name):
+        case = only_case(source)
+        assert ("unpack it" in case.refusal, case.identity.path) == (True, str(tmp_path / name))
+
+
+def test_volumes_whose_names_say_no_scan_are_counted(exam, tmp_path, caplog):
+    caplog.set_level(logging.INFO, "cspca")
+    write_volumes(exam, tmp_path)
+    write_volumes(exam, tmp_path, "other_{}_axial.mha")
+    assert only_case(tmp_path).name == "case"
+    assert "t2w, adc or hbv: 3." in caplog.text
 
 
 def test_too_many_files_are_refused(exam, tmp_path, monkeypatch):

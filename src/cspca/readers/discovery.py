@@ -1,16 +1,19 @@
 """Finding the cases in whatever a user points at. Only names and headers are read, and no file can stop the search."""
 
+import logging
 import os
 from pathlib import Path
 
 from cspca.errors import InputError
 from cspca.readers.cases import CaseSource, Identity, short_hash
-from cspca.readers.files import InputFile, Listing, list_files
+from cspca.readers.files import ARCHIVES, InputFile, Listing, list_files
 from cspca.readers.joining import join_clinical
 from cspca.readers.names import with_unique_names
 from cspca.readers.scans import Scan
 from cspca.readers.volume_cases import manifest_cases, named_cases, scan_named
 from cspca.readers.volumes import volume_stem
+
+logger = logging.getLogger(__name__)
 
 NEVER_DICOM = (".csv", ".db", ".html", ".json", ".md", ".png", ".raw", ".txt", ".zraw")
 
@@ -47,7 +50,7 @@ def find_cases(
 
 
 def _search(source: Path, *, series: Path | None, exclude: Path | None) -> list[CaseSource]:
-    if source.is_file() and source.suffix.lower() != ".zip":
+    if source.is_file() and not source.name.lower().endswith(ARCHIVES):
         return _case_around(source)
     listing = list_files(source, exclude=exclude)
     volumes: list[InputFile] = []
@@ -59,6 +62,8 @@ def _search(source: Path, *, series: Path | None, exclude: Path | None) -> list[
         elif not name.lower().endswith(NEVER_DICOM):
             others.append(file)
     named = named_cases(volumes)
+    if unnamed := sum(not scan_named(file.location) for file in volumes):
+        logger.info("Volumes left out because their names do not end in t2w, adc or hbv: %d.", unnamed)
     places = [os.path.relpath(place.folder / place.prefix, source) for place in named]
     hashed = [*_dicom_cases(others, listing, series=series), *_closed_cases(listing, source)]
     return with_unique_names([*named.values(), *hashed], [*places, *(case.name for case in hashed)])

@@ -15,6 +15,8 @@ from cspca.readers.limits import LARGEST_MEMBER_BYTES, MOST_EXPANSION, MOST_FILE
 
 READ_ERRORS = (OSError, EOFError, KeyError, NotImplementedError, zipfile.BadZipFile, zlib.error)
 """What reading a file or a zip's member raises when it is gone, forbidden or damaged."""
+OTHER_ARCHIVES = (".7z", ".dcm.gz", ".iso", ".rar", ".tar", ".tar.bz2", ".tar.gz", ".tar.xz", ".tar.zst", ".tgz")
+ARCHIVES = (".zip", *OTHER_ARCHIVES)
 SYSTEM_NAMES = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir"}
 
 
@@ -55,7 +57,7 @@ class Listing:
     """What a search found.
 
     Attributes:
-        closed: The folders and zips that could not be searched, each with a reason that does not name it, because
+        closed: The folders and archives that could not be searched, each with a reason that does not name it, because
             an export's paths often hold patients' names.
     """
 
@@ -73,7 +75,7 @@ def list_files(source: Path, *, exclude: Path | None = None) -> Listing:
     """Every file in a folder or zip, at any depth, but for hidden ones and those in the folder `exclude`."""
     listing = Listing()
     for path in _walk(source, listing, exclude=exclude) if source.is_dir() else [str(source)]:
-        if not path.lower().endswith(".zip"):
+        if not path.lower().endswith(ARCHIVES):
             listing.files.append(InputFile(path))
             continue
         try:
@@ -109,6 +111,8 @@ def _walk(root: Path, listing: Listing, *, exclude: Path | None) -> Iterator[str
 
 def _members(path: str) -> list[InputFile]:
     """A zip's files. Python never unpacks more than the stated sizes, so checking those is enough."""
+    if path.lower().endswith(OTHER_ARCHIVES):
+        raise InputError("This archive is not a zip, so it was not searched: unpack it first.")
     try:
         members = [member for member in _open_zip(path).infolist() if not member.is_dir()]
     except (*READ_ERRORS, ValueError) as cause:
@@ -120,8 +124,8 @@ def _members(path: str) -> list[InputFile]:
             f"This zip unpacks to over {MOST_EXPANSION} times its size, or holds a file over "
             f"{LARGEST_MEMBER_BYTES >> 30} GiB: unpack it yourself if you trust it."
         )
-    if any(member.flag_bits & 1 or member.filename.lower().endswith(".zip") for member in members):
-        raise InputError("This zip has a password or holds further zips: unpack it first.")
+    if any(member.flag_bits & 1 or member.filename.lower().endswith(ARCHIVES) for member in members):
+        raise InputError("This zip has a password or holds further archives: unpack it first.")
     if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
         raise InputError("This zip is packed by another method than deflate: unpack it first.")
     return [InputFile(path, member.filename) for member in members]

@@ -77,9 +77,8 @@ def scan_named(location: Path) -> tuple[Place, Scan] | None:
         return Place(folder.parent, stem), by_folder
     if not ending or folder.name.lower() in LABEL_FOLDERS:
         return None
-    return Place(folder.parent if by_folder else folder, ending["case"] or ""), (SCANS | CHANNELS)[
-        ending["word"].lower()
-    ]
+    place = Place(folder.parent if by_folder else folder, ending["case"] or "")
+    return place, (SCANS | CHANNELS)[ending["word"].lower()]
 
 
 def named_cases(volumes: Iterable[InputFile]) -> dict[Place, CaseSource]:
