@@ -16,7 +16,7 @@ FORMS = {
     "a BOM and CRLF": b"\xef\xbb\xbfpatient_id,psa\r\n007,7.5\r\n8,\r\n",
     "other headings": b"Patient ID, PSA (ng/mL)\n007, 7.5\n8, N/A\n",
     "a title and blank rows": b"Export, 2024\n\npatient_id,psa\n,\n007,7.5\n\n8,NaN\n,\n",
-    "extra columns in another encoding": b"name,psa,patient_id,\nM\xfcller,7.5,007,\nx,#DIV/0!,8,\n",
+    "extra columns": b"name,psa,patient_id,\nM\xc3\xbcller,7.5,007,\nx,#DIV/0!,8,\n",
 }
 
 
@@ -55,7 +55,8 @@ def test_marks_are_read_where_they_leave_no_doubt(table, cells, first):
         ("patient_id,psa\na,7,5", "line 2 has more cells than the header"),
         ("patient_id,psa,PSA\na,7,5", "two columns named psa"),
         ('patient_id,psa\n"a,7\nb,8', "not a valid table"),
-        (b"patient_id,psa\n\xe9,7", "line 2: the patientid is not UTF-8"),
+        (b"patient_id,psa\n\xe9,7", "table.csv is not UTF-8 text"),
+        ("patient_id,psa\na,7".encode("utf-16"), "table.csv is not UTF-8 text"),
         ("name,psa\na,7", "no column named patient_id"),
         ("", "no column named patient_id"),
     ],

@@ -106,3 +106,6 @@ def test_lookup_keeps_earlier_patients_and_an_edited_one_is_not_overwritten(tmp_
     with pytest.raises(CspcaError, match="has been edited"):
         write_lookup({"c": identity}, path, previous=path)
     assert "done" in path.read_text()
+    path.write_text("case,patient_id,accession_number,study_uid,source_path\na,1,2,3,Müller\n", encoding="cp1252")
+    with pytest.raises(CspcaError, match="has been edited"):
+        write_lookup({"c": identity}, path, previous=path)

@@ -36,8 +36,6 @@ class Row:
     def text(self, *names: str) -> str | None:
         """The first of these columns that has a value. Leading zeros are kept; `N/A` and its like are no value."""
         column = self._filled(names)
-        if column and "\N{REPLACEMENT CHARACTER}" in self.cells[column]:
-            raise InputError(f"{self.place}: the {column} is not UTF-8 text, so save the file as CSV UTF-8.")
         return self.cells[column] if column else None
 
     def number(self, *names: str) -> float | None:
@@ -82,17 +80,17 @@ def read_table(path: Path, *, keys: Sequence[str]) -> Table:
     try:
         if path.stat().st_size > LARGEST_TABLE_BYTES:
             raise InputError(f"{path} is over the limit of {LARGEST_TABLE_BYTES >> 20} MiB for a table: split it.")
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        text = path.read_text(encoding="utf-8-sig")
         wanted = set(map(column_name, keys))
         tables = [table for delimiter in DELIMITERS if (table := _parse(path, text, delimiter, wanted))]
     except OSError as cause:
         raise InputError(f"{path} cannot be read ({cause.strerror}): check the path.") from cause
+    except UnicodeDecodeError as cause:
+        raise InputError(f"{path} is not UTF-8 text: save it as CSV UTF-8.") from cause
     except csv.Error as cause:
         raise InputError(f"{path} is not a valid table ({cause}): save it again as CSV UTF-8.") from cause
     if not tables:
-        raise InputError(
-            f"{path} has no column named {' or '.join(keys[:3])}: add one, and save the file as CSV UTF-8."
-        )
+        raise InputError(f"{path} has no column named {' or '.join(keys[:3])}: add one.")
     return tables[0]
 
 

@@ -22,9 +22,13 @@ def write_lookup(identities: Mapping[str, Identity], path: Path, *, previous: Pa
 
 
 def _read(path: Path) -> dict[str, Mapping[str, Cell]]:
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        reader = csv.DictReader(file)
-        rows = list(reader)
+    edited = CspcaError(f"{path} has been edited, and rewriting it would lose that: move it elsewhere and run again.")
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            reader = csv.DictReader(file)
+            rows = list(reader)
+    except UnicodeDecodeError as cause:
+        raise edited from cause
     if tuple(reader.fieldnames or ()) != COLUMNS or any(None in row for row in rows):
-        raise CspcaError(f"{path} has been edited, and rewriting it would lose that: move it elsewhere and run again.")
+        raise edited
     return {row["case"]: row for row in rows}
