@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from cspca.resampling import resample_region
+from cspca.outcome import SCORE_TOLERANCE, Outcome
+from cspca.resampling import resample, resample_region
 
 
 def overlap(lesion, other):
@@ -12,13 +13,13 @@ def overlap(lesion, other):
     return both / (lesion.region.voxels + moved.voxels - both)
 
 
-def assert_same(prediction, expected, *, tolerance=0.02):
-    """The top candidate, and each that scores 0.3 or more, has a twin with an IoU of 0.7 and nearly its score."""
+def assert_same(prediction, expected, *, tolerance=SCORE_TOLERANCE):
+    """Apply `Outcome`'s rule on each one's grid, so that a lesion beyond the other's grid counts too."""
     assert expected.lesions, "the exam has no detection, so any two results would agree"
-    assert prediction.lesions, "nothing was detected"
-    for ours, theirs in ((prediction, expected), (expected, prediction)):
-        for lesion in [ours.lesions[0], *(each for each in ours.lesions[1:] if each.score >= 0.3)]:
-            twin = max(theirs.lesions, key=lambda other: overlap(lesion, other))
-            assert overlap(lesion, twin) >= 0.7, f"the lesion at {lesion.position_mm}: IoU {overlap(lesion, twin):.2f}"
-            assert abs(lesion.score - twin.score) <= tolerance, f"scores {lesion.score:.3f} and {twin.score:.3f}"
-    assert abs(prediction.likelihood - expected.likelihood) <= tolerance, (prediction.likelihood, expected.likelihood)
+    for grid in {prediction.geometry, expected.geometry}:
+        ours, theirs = (
+            Outcome(resample(each.detection_map(), grid, nearest=True), each.likelihood)
+            for each in (prediction, expected)
+        )
+        differences = ours.differences(theirs, tolerance=tolerance)
+        assert not differences, differences

@@ -30,23 +30,24 @@ class Outcome:
     def of(cls, prediction: Prediction) -> Self:
         return cls(sitk.GetArrayFromImage(prediction.detection_map()), prediction.likelihood)
 
-    def differences(self, expected: "Outcome") -> list[str]:
+    def differences(self, expected: "Outcome", *, tolerance: float = SCORE_TOLERANCE) -> list[str]:
         """How this differs from another outcome on the same grid. It is empty if they are the same."""
-        found = [f"a lesion of score {score:.3f} is missing or changed" for score in _unmatched(expected, self)]
-        found += [f"a lesion of score {score:.3f} is unexpected" for score in _unmatched(self, expected)]
-        if abs(self.likelihood - expected.likelihood) > SCORE_TOLERANCE:
+        lost, gained = _unmatched(expected, self, tolerance), _unmatched(self, expected, tolerance)
+        found = [f"a lesion of score {score:.3f} is missing or changed" for score in lost]
+        found += [f"a lesion of score {score:.3f} is unexpected" for score in gained]
+        if abs(self.likelihood - expected.likelihood) > tolerance:
             found.append(f"the likelihood is {self.likelihood:.3f}, not {expected.likelihood:.3f}")
         return found
 
 
-def _unmatched(outcome: Outcome, other: Outcome) -> Iterator[float]:
+def _unmatched(outcome: Outcome, other: Outcome, tolerance: float) -> Iterator[float]:
     """The scores of the notable lesions that have no twin in `other`."""
     (lesions, _), (twins, _) = (ndimage.label(each.scores > 0, TOUCHING) for each in (outcome, other))
     sizes, notable = np.bincount(twins.ravel()), min(NOTABLE_SCORE, outcome.scores.max())
     for number, box in enumerate(ndimage.find_objects(lesions), start=1):
         inside = lesions[box] == number
         score = float(outcome.scores[box][inside].max())
-        alike = inside & (twins[box] > 0) & (np.abs(other.scores[box] - score) <= SCORE_TOLERANCE)
+        alike = inside & (twins[box] > 0) & (np.abs(other.scores[box] - score) <= tolerance)
         shared = np.bincount(twins[box][alike], minlength=sizes.size)
         if score >= notable and (shared / (inside.sum() + sizes - shared)).max() < LEAST_OVERLAP:
             yield score
