@@ -3,11 +3,9 @@
 import dataclasses
 import json
 import shutil
-import socket
 import subprocess
-import time
-from urllib.error import URLError
-from urllib.request import ProxyHandler, Request, build_opener
+import sys
+from pathlib import Path
 
 import highdicom as hd
 import msgspec
@@ -191,42 +189,15 @@ def test_dciodvfy_finds_no_error(written, kind):
         assert not [line for line in lines if "Error" in line]
 
 
-@pytest.fixture
-def orthanc(tmp_path):
-    """A function that sends a request to an Orthanc of our own, which refuses all but loopback clients."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    settings = {"HttpPort": port, "DicomServerEnabled": False, "RemoteAccessAllowed": False}
-    settings["StorageDirectory"] = str(tmp_path / "storage")
-    (tmp_path / "orthanc.json").write_text(json.dumps(settings))
-
-    def request(path, content=None, method=None):
-        message = Request(f"http://127.0.0.1:{port}{path}", content, method=method)
-        with build_opener(ProxyHandler({})).open(message, timeout=30) as response:
-            return response.read()
-
-    with subprocess.Popen([ORTHANC, tmp_path / "orthanc.json"], stderr=subprocess.DEVNULL) as server:
-        try:
-            for _ in range(600):
-                try:
-                    request("/system")
-                    break
-                except (URLError, ConnectionError):
-                    time.sleep(0.05)
-            yield request
-        finally:
-            server.kill()
-
-
 @pytest.mark.skipif(not ORTHANC, reason="orthanc is not installed")
-def test_orthanc_files_both_under_the_source_study(written, orthanc, tmp_path):
-    source = classic()[0]
-    source.save_as(tmp_path / "source.dcm", implicit_vr=True, enforce_file_format=True)
-    study = json.loads(orthanc("/instances", (tmp_path / "source.dcm").read_bytes()))["ParentStudy"]
-    for kind in ("lesions", "no lesion", "no gland"):
-        for name in ("seg.dcm", "sr.dcm"):
-            content = (written[kind] / name).read_bytes()
-            stored = json.loads(orthanc("/instances", content))
-            assert (stored["Status"], stored["ParentStudy"]) == ("Success", study)
-            assert orthanc(f"/instances/{stored['ID']}/file") == content
-            orthanc(f"/instances/{stored['ID']}", method="DELETE")
+def test_orthanc_files_both_under_the_source_study(written, tmp_path):
+    """Orthanc 1.10 listens on every interface, so it gets a network namespace that has only loopback."""
+    isolated = ["unshare", "--map-root-user", "--net"]
+    if not shutil.which("unshare") or subprocess.run([*isolated, "true"], capture_output=True).returncode:
+        pytest.skip("network namespaces are not allowed here")
+    classic()[0].save_as(tmp_path / "source.dcm", implicit_vr=True, enforce_file_format=True)
+    ours = [written[kind] / name for kind in ("lesions", "no lesion", "no gland") for name in ("seg.dcm", "sr.dcm")]
+    script = Path(__file__).with_name("store_in_orthanc.py")
+    command = [*isolated, sys.executable, script, ORTHANC, tmp_path, tmp_path / "source.dcm", *ours]
+    source, *stored = map(json.loads, subprocess.check_output(command, timeout=120).splitlines())
+    assert stored == [{"status": "Success", "study": source["study"], "unchanged": True}] * len(ours)
