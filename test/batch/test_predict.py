@@ -124,6 +124,16 @@ def test_a_batch_goes_on_past_bad_cases_and_a_rerun_does_only_what_changed(model
     assert statuses(out) == {"a": "done", "cut": "done", "lone": "earlier"}
 
 
+def test_an_adc_that_misses_part_of_the_gland_fails_its_case_by_name(real_scans, tmp_path):
+    shutil.copy(real_scans["t2w"], tmp_path / "p_t2w.mha")
+    sitk.WriteImage(sitk.ReadImage(real_scans["adc"])[42:, :, :], tmp_path / "p_adc.mha")
+    assert predict(tmp_path, tmp_path / "out").exit_code == 2
+    assert summary(tmp_path / "out")["p"]["error"].startswith("p_adc.mha misses part of the prostate")
+    assert not (tmp_path / "out/p").exists()
+    with pytest.raises(CspcaError, match=r"p_adc\.mha misses part of the prostate"):
+        Detector.load().predict(t2w=tmp_path / "p_t2w.mha", adc=tmp_path / "p_adc.mha")
+
+
 def test_new_clinical_values_a_lost_file_or_another_model_redo_a_case(model, tmp_path):
     exams, out, table = add_exams(tmp_path / "exams", "a", "b", "c"), tmp_path / "out", tmp_path / "psa.csv"
     table.write_text("case,psad\na,0.1\n")
@@ -228,6 +238,7 @@ def test_a_dicom_export_gets_dicom_results_and_only_the_lookup_says_who_is_who(m
     good, bad = lookup["'=MRN1"], lookup["MRN2"]
     assert (ran.exit_code, statuses(out)) == (1, {good["case"]: "done", bad["case"]: "failed"})
     assert (good["accession_number"], good["source_path"]) == ("A1", str(export / "Doe^John"))
+    assert 'href="lookup.csv"' in (out / "index.html").read_text()
     assert names(out / good["case"]) == [*CASE_FILES, "seg.dcm", "sr.dcm"]
     assert pydicom.dcmread(out / good["case"] / "seg.dcm").StudyInstanceUID == good["study_uid"]
     said = (caplog.text + ran.output + predict(export, None, "--dry-run").output).encode()

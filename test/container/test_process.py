@@ -159,3 +159,14 @@ def test_any_mounted_file_wins_over_the_built_in_model(tmp_path, files, chosen):
         (tmp_path / name).touch()
     assert model_in_use(tmp_path) == (tmp_path / chosen if chosen else STARTER_MODEL)
     assert model_in_use(tmp_path / "absent") == STARTER_MODEL
+
+
+def test_an_adc_that_misses_part_of_the_gland_is_a_warning(real_scans, tmp_path, capfd):
+    job = write_job(real_scans["t2w"], tmp_path / "input")
+    (adc,) = (job / SOCKETS["adc"]).iterdir()
+    half = sitk.ReadImage(adc)[42:, :, :]
+    adc.unlink()
+    sitk.WriteImage(half, adc)
+    assert process.main([f"--input={job}", f"--output={tmp_path / 'output'}"]) == 0
+    assert f"warning: {Flag.ADC_INCOMPLETE}" in capfd.readouterr().err
+    assert len(files_in(tmp_path / "output")) == 2

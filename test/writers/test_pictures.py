@@ -16,8 +16,9 @@ from scipy.spatial.transform import Rotation
 from cspca.geometry import Geometry
 from cspca.prediction import Flag
 from cspca.writers.pages import write_index, write_report
-from cspca.writers.picture import PANEL, Scene, draw, lesion_colour
+from cspca.writers.picture import draw
 from cspca.writers.result import ChosenInput, Result
+from cspca.writers.scene import PANEL, Scene, lesion_colour
 from cspca.writers.summary import Entry, Status
 from findings import LEFT_BEHIND, RIGHT_IN_FRONT, findings, negative, without_gland
 

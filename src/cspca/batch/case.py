@@ -11,11 +11,13 @@ from msgspec.structs import replace
 from cspca.prediction import Prediction
 from cspca.preprocessing import to_working_grid
 from cspca.readers.cases import Case, CaseSource
+from cspca.readers.scans import Scan
 from cspca.working import WorkingExam
 from cspca.writers.folder import write_case
 from cspca.writers.pages import REPORT_NAME, write_report
-from cspca.writers.picture import PICTURE_NAME, Scene, write_picture
+from cspca.writers.picture import PICTURE_NAME, write_picture
 from cspca.writers.result import ChosenInput, Result
+from cspca.writers.scene import Scene
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +44,8 @@ def process(job: Job) -> Generator[Question, Prediction, Result]:
     tempfile.tempdir = str(job.folder)  # for unpacking: /tmp may be read-only, and is no place to leave scans
     case = job.source.read()
     prediction = yield Question(to_working_grid(case.exam), case.exam.clinical.density)
+    adc = next(choice.source for choice in job.source.choices if choice.scan is Scan.ADC)
+    prediction = prediction.checked(adc=adc)
     result = _described(Result.of(job.source.name, prediction), job, case)
     scene = Scene.of(case.exam, prediction)
     write_picture(scene, result, job.folder / PICTURE_NAME)

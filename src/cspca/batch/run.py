@@ -106,9 +106,7 @@ class Batch:
             detector = Detector.load(self.model, device=self.device)
             logger.info("Model %s, on %s.", detector.identity, detector.ensemble.device)
             self._write_overview()  # so that a run that is killed leaves its lookup file, and no outdated summary
-            outcomes = pool.outcomes(
-                lambda asked: detector.predict_working(asked.exam, psa_density=asked.psa_density).checked()
-            )
+            outcomes = pool.outcomes(lambda asked: detector.predict_working(asked.exam, psa_density=asked.psa_density))
             with progress(len(jobs), "Predicting") as advance:
                 for outcome in outcomes:
                     advance(self._settle(outcome.job.source.name, outcome.value))
@@ -146,7 +144,7 @@ class Batch:
                     write_lookup(identities, folder / LOOKUP_NAME, previous=self.output.path / LOOKUP_NAME)
                 write_json(folder / MANIFEST_NAME, self.manifest)
                 write_summary(entries, folder / SUMMARY_NAME)
-                write_index(entries, folder / INDEX_NAME)
+                write_index(entries, folder / INDEX_NAME, has_lookup=bool(identities))
             written, entries = entries, self.entries() if self.rank.count > 1 else entries
 
 

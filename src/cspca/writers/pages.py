@@ -12,8 +12,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from cspca.storage import whole_file
-from cspca.writers.picture import ADC_WINDOW, GLAND, PANEL, Scene, lesion_colour
+from cspca.writers.lookup import LOOKUP_NAME
 from cspca.writers.result import DISCLAIMER, Result
+from cspca.writers.scene import ADC_WINDOW, GLAND, PANEL, Scene, lesion_colour
 from cspca.writers.summary import SUMMARY_NAME, Entry, by_likelihood
 
 REPORT_NAME = "report.html"
@@ -40,9 +41,9 @@ def write_report(scene: Scene, result: Result, path: Path) -> None:
     _write(page.render(result=result, strips=strips, overlays=overlays, key_slices=key_slices, ten_mm=ten_mm), path)
 
 
-def write_index(entries: Iterable[Entry], path: Path) -> None:
+def write_index(entries: Iterable[Entry], path: Path, *, has_lookup: bool = False) -> None:
     page = _templates().get_template(INDEX_NAME)
-    names = {"report": REPORT_NAME, "summary": SUMMARY_NAME}
+    names = {"report": REPORT_NAME, "summary": SUMMARY_NAME, "lookup": LOOKUP_NAME if has_lookup else None}
     _write(page.render(entries=by_likelihood(entries), names=names), path)
 
 

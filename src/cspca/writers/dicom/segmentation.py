@@ -10,8 +10,8 @@ from cspca import __version__
 from cspca.geometry import Box
 from cspca.prediction import Prediction
 from cspca.writers.dicom.source import Source, plane_position
-from cspca.writers.picture import GLAND, lesion_colour
 from cspca.writers.result import DISCLAIMER, Result
+from cspca.writers.scene import GLAND, lesion_colour
 
 SERIES_NUMBER = 9001
 
