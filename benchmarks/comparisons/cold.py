@@ -21,7 +21,7 @@ def compare(inputs: Inputs) -> Iterator[Row]:
         ours, exact = typical_run(*job, repeats=5), typical_run(*job, repeats=3, float32=True)
         if "Device: cpu, float32" not in exact.lines:
             raise SystemExit("process.py could not be made to compute in float32")
-        peer = typical_run(*inputs.baseline, t2w, repeats=3 if width == NATIVE_WIDTH else 1)
+        peer = inputs.wide_baseline_runs.get(width) or typical_run(*inputs.baseline, t2w, repeats=3)
         yield Row(
             work=f"Cold `process.py`, {width}²",
             ours=ours.seconds,

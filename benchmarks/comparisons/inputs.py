@@ -9,7 +9,7 @@ from tempfile import mkdtemp
 
 import SimpleITK as sitk
 
-from comparisons.timing import CSPCA, run
+from comparisons.timing import CSPCA, Run, run
 from cspca_training.preparation.picai_labels import EXPERT_LESIONS, GLANDS, ZONES
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -62,6 +62,11 @@ class Inputs:
         script, weights = SHARED / "tools/baseline_unet.py", self.new_folder()
         run(script, "init", weights)
         return script, "run", weights, self.new_folder()
+
+    @cached_property
+    def wide_baseline_runs(self) -> dict[int, Run]:
+        """The baseline on the first exam at each larger width. It takes up to a minute, so one run serves every row."""
+        return {width: run(*self.baseline, self.t2w_scans(width)[0]) for width in WIDTHS if width != NATIVE_WIDTH}
 
 
 def _write_download(folder: Path, width: int) -> None:

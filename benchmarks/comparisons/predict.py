@@ -13,15 +13,14 @@ from cspca.readers.discovery import find_cases
 
 
 def compare(inputs: Inputs) -> Iterator[Row]:
-    warm_up = inputs.t2w_scans(NATIVE_WIDTH)[-1]
     limit = network_seconds(inputs.t2w_scans(NATIVE_WIDTH))
     for width in WIDTHS:
-        scans = inputs.t2w_scans(width)[: 3 if width == NATIVE_WIDTH else 1]
-        lines = run(*inputs.baseline, warm_up, *scans).lines[-len(scans) :]  # each is "NAME SECONDS s"
+        peer = inputs.wide_baseline_runs.get(width) or run(*inputs.baseline, *inputs.t2w_scans(width)[:4])
+        each = [float(line.split()[1]) for line in peer.lines if "_t2w.mha " in line]  # from "NAME SECONDS s"
         yield Row(
             work=f"Each further case of `cspca predict`, {width}²",
             ours=inputs.further_case_seconds("predict", width, copies=4),
-            peer=statistics.mean(float(line.split()[-2]) for line in lines),
+            peer=statistics.mean(each[-3:]),
             float32=inputs.further_case_seconds("predict", width, copies=2, float32=True),
             target=6,
             aim=20,
