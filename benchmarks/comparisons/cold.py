@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from comparisons.inputs import NATIVE_WIDTH, REPOSITORY, WIDTHS, Inputs
+from comparisons.inputs import REPOSITORY, WIDTHS, Inputs
 from comparisons.predict import network_seconds
 from comparisons.table import Row
 from comparisons.timing import typical_run
