@@ -50,6 +50,10 @@ def test_the_data_set_gives_the_stored_result(stored):
     assert prediction.lesions[0].position_mm == pytest.approx(result.lesions[0].position_mm, abs=1)
 
 
+def test_stored_results_still_name_their_model(stored):
+    assert read_result(stored / "run/oof/simulated-b/result.json").model == Detector.load(stored / "run/model").identity
+
+
 def test_the_run_resumes(stored, caplog):
     with caplog.at_level(logging.INFO):
         resume(stored)

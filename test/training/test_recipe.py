@@ -36,10 +36,11 @@ def test_a_file_as_notepad_saves_it_extends_a_recipe(tmp_path):
         ("[network]\nfilters = [8, 8, 8]", "one stride for each"),
         ("augment = true", "framing"),
         ('extends = "other.toml"', "built-in"),
-        ("scribbles = erosion", "line 1"),
+        ("# extends nothing\n[schedule]\nepochs = 300", "not complete"),
+        ("scribbles = erosion", "line 2"),
     ],
 )
 def test_a_faulty_recipe_is_refused_with_its_cause(tmp_path, text, cause):
-    (tmp_path / "faulty.toml").write_text(text)
+    (tmp_path / "faulty.toml").write_text(text if "extends" in text else f'extends = "paper-2d-it"\n{text}')
     with pytest.raises(InputError, match=cause):
         load_recipe(tmp_path / "faulty.toml")

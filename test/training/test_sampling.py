@@ -129,3 +129,15 @@ def test_a_lesion_may_bulge_from_a_model_labelled_gland():
         msgspec.structs.replace(case, gland_source=GlandSource.MODEL), replace(labels, gland=gland), "default"
     )
     assert not (flags & marks.NOT_LESION)[labels.lesion.dense(flags.shape)].any()
+
+
+def test_without_any_lesion_free_slice_lesions_are_inserted_beside_scribbles(toy, monkeypatch):
+    case, _, labels = toy_case(0)
+    point = Region.of(np.ones((1, 1, 1), dtype=bool), labels.lesion.centroid.round())
+    labels = replace(labels, lesion=point, lesion_free=np.zeros_like(labels.lesion_free))
+    monkeypatch.setattr(Dataset, "labels", lambda *_: labels)
+    scribbled = msgspec.structs.replace(case, annotation=Annotation.SCRIBBLES)
+    targets = draw(toy, load_recipe("default", {"augment": False}), size=32, cases=[scribbled]).targets
+    areas = (~targets.allowed[:, : Tissue.LESION].any(dim=1)).sum(dim=1)
+    assert (areas == 1).any() and (areas > 1).any()
+    assert not targets.absent[:, Tissue.LESION].any()

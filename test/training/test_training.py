@@ -46,6 +46,7 @@ def test_separate_jobs_end_in_one_model_and_its_out_of_fold_results(toy, run):
         assert model == manifest.identity([case.fold])
         assert not manifest.trained_on(case.patient, model.folds)
         assert manifest.trained_on(case.patient, [1 - case.fold])
+        assert manifest.trained_on(case.name, [1 - case.fold]) and not manifest.trained_on(case.name, model.folds)
     assert all((run / "folds/0" / name).stat().st_size > 5000 for name in ("curves.png", "overlays.png"))
 
 

@@ -176,6 +176,8 @@ def load_recipe(source: str | Path, overrides: Mapping[str, object] | None = Non
 def _read_fields(path: Path) -> dict[str, Any]:
     fields = {"name": path.stem} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
     if (base := fields.pop("extends", None)) is None:
+        if not fields.keys() >= {"view", "network", "loss", "schedule"}:
+            raise ValueError('it is not complete, so it must begin with a line such as extends = "default"')
         return fields
     if base not in RECIPE_NAMES:
         raise ValueError(f"`extends` must name a built-in recipe, not {base!r}")

@@ -65,7 +65,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
 
 
 class ModelIdentity(Struct, frozen=True, kw_only=True):
-    """How a result names its model. `digest` changes whenever anything in the model does."""
+    """How a result names its model. `digest` changes with its name, weights or calibration."""
 
     name: str
     digest: str
@@ -95,9 +95,12 @@ class Manifest(Struct, frozen=True, kw_only=True):
         return members[fold]
 
     def identity(self, folds: Iterable[int] | None = None) -> ModelIdentity:
+        # Only what decides results, so that a field added in a later release leaves stored digests valid.
+        weights = [member.sha256 for member in self.members]
+        essence = [self.name, weights, self.view.framing, self.extraction, self.calibration]
         return ModelIdentity(
             name=self.name,
-            digest=hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:12],
+            digest=hashlib.sha256(msgspec.json.encode(essence)).hexdigest()[:12],
             folds=tuple(folds or (member.fold for member in self.members)),
             real_exams=self.provenance.real_exams,
             simulated_exams=self.provenance.simulated_exams,

@@ -55,8 +55,11 @@ def describe_model(
 
 
 def _patients_seen(dataset: Dataset, fold: int, initial: InitialModel | None) -> set[str]:
-    """Hashes of the patients that a fold's network has trained on, in this run or before it."""
-    seen = {patient_hash(case.patient) for case in dataset.cases if case.fold != fold}
+    """Hashes of the patients that a fold's network has trained on, in this run or before it.
+
+    Case names count as patients too, since a folder of masks knows no other.
+    """
+    seen = {patient_hash(name) for case in dataset.cases if case.fold != fold for name in (case.patient, case.name)}
     if initial:
         seen |= set(initial.manifest.provenance.patients) - set(initial.member_for(dataset, fold).held_out)
     return seen

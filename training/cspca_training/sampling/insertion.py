@@ -9,11 +9,12 @@ from torch.nn import functional
 from cspca.working import SPACING, Channel, Tissue
 from cspca_training.sampling import marks
 from cspca_training.sampling.samples import Samples, chance, uniform
-from cspca_training.scribbles import valid_circles
+from cspca_training.scribbles import valid_circles, within_reach
 from cspca_training.simulation.findings import PRIORS, Findings, depth, draw_findings, paint
 
 SMALLEST_SCRIBBLED_AREA = 6
 """A reader would not mark fewer pixels than this. Such a slice becomes unknown."""
+CLEARANCE_MM = 14
 NOWHERE = -100.0
 
 
@@ -23,12 +24,23 @@ class Placed:
     depth: Tensor
 
 
-def insert_findings(samples: Samples, *, lesion_chance: float, look_alike_chance: float, scribble: bool) -> Samples:
-    """Give each slice of lesion-free gland a look-alike and a lesion, each with its chance."""
+def insert_findings(
+    samples: Samples, *, lesion_chance: float, look_alike_chance: float, scribble: bool, beside_scribbles: bool
+) -> Samples:
+    """Give each slice of lesion-free gland a look-alike and a lesion, each with its chance.
+
+    With `beside_scribbles`, the gland well away from a real scribble counts as lesion-free too.
+    """
+    free = samples.absent[:, Tissue.LESION]
+    if beside_scribbles:
+        scribbles = samples.flags[:, 0] & marks.LABEL == marks.LESION
+        near = within_reach(scribbles, CLEARANCE_MM)[:, None]
+        samples = replace(samples, flags=torch.where(near, samples.flags & marks.LABEL, samples.flags))
+        free = free | scribbles.flatten(1).any(dim=1)
     count, flags = len(samples.flags), samples.flags[:, 0]
     gland = flags & marks.HOST > 0
     with_adc = gland & (samples.scans[:, Channel.ADC, 0] > 0)
-    free = samples.absent[:, Tissue.LESION] & (with_adc.sum(dim=(1, 2)) > 0.8 * gland.sum(dim=(1, 2)))
+    free = free & (with_adc.sum(dim=(1, 2)) > 0.8 * gland.sum(dim=(1, 2)))
     with_lesion = free & chance(lesion_chance, (count,), flags)
     look_alikes = place(samples, free & chance(look_alike_chance, (count,), flags), significant=False)
     lesions = place(samples, with_lesion, significant=True)

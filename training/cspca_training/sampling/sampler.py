@@ -33,7 +33,11 @@ class Sampler:
         self._bank, self._recipe, self._size = bank, recipe, size
         shares = [(bank.positive, 1.0), (~bank.positive, 1.0)]
         self._insertion_chance = 0.0
-        if recipe.insertion:
+        # Without a lesion-free gland to insert in, nothing would hold scores down, and all would drift towards 1.
+        self._beside_scribbles = not bank.host.any()
+        if recipe.insertion and self._beside_scribbles:
+            shares, self._insertion_chance = [(bank.positive, 4.0), (~bank.positive, 1.0)], 0.5
+        elif recipe.insertion:
             inserted = recipe.insertion.even_at / (recipe.insertion.even_at + bank.positive_cases)
             others = ~bank.positive & ~bank.host
             shares = [(bank.positive, 1 - inserted), (bank.host, inserted + GLAND_SHARE), (others, 1 - GLAND_SHARE)]
@@ -50,6 +54,7 @@ class Sampler:
                 lesion_chance=self._insertion_chance,
                 look_alike_chance=recipe.insertion.look_alike_share,
                 scribble=recipe.scribbles is not Strategy.NONE,
+                beside_scribbles=self._beside_scribbles,
             )
         if recipe.augment:
             samples = vary_scanner(samples)
