@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 
+import msgspec
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -219,7 +220,7 @@ def test_it_says_when_the_model_trained_on_scored_patients(dataset, tmp_path, ev
     assert report.trained_on == ["1_1"]
     assert any("trained on the patients of 1 of 4 cases" in line for line in report.lines())
 
-    write_predictions(tmp_path / "out", predictions, manifest())
+    write_predictions(tmp_path / "out", predictions, msgspec.structs.replace(model, name="another"))
     assert "It is unknown whether the model was trained" in evaluate(tmp_path / "out", dataset.folder).warnings[0]
 
 
