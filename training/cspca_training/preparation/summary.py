@@ -49,7 +49,7 @@ class Summary:
         for note, times in Counter(note for record in self.records for note in record.notes).most_common(MOST_EXAMPLES):
             yield f"In {times} of the cases: {note}"
         if all(case.annotation is Annotation.SCRIBBLES for case in cases):
-            yield "No slice is known to be lesion-free, so a model will overcall: list negative exams with --labels."
+            yield "No slice is known to be lesion-free: a model learns more if --labels lists negative exams."
         yield from self.exclusion_lines()
 
     def exclusion_lines(self) -> Iterator[str]:
