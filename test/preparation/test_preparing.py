@@ -168,7 +168,7 @@ def test_the_summary_asks_for_negatives_when_every_exam_is_scribbled(cohort):
         sources.find_entries(cohort / "cohort.csv")[0], legend=Legend(), dataset=cohort / "dataset"
     )
     scribbled = replace(record, case=replace(record.case, annotation=Annotation.SCRIBBLES))
-    assert "list negative exams" in " ".join(Summary([scribbled], []).lines())
+    assert "lists negative exams" in " ".join(Summary([scribbled], []).lines())
     assert "list negative exams" not in " ".join(Summary([scribbled, record], []).lines())
 
 
