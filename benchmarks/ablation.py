@@ -12,17 +12,15 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-import safetensors.torch
 import torch
 
-from cspca.detector import Detector
-from cspca.geometry import Box, Region
+from cspca.geometry import NOTHING, Box, Region
 from cspca.hardware import select_device
-from cspca.model.ensemble import Ensemble
 from cspca.storage import write_json
 from cspca_training.dataset import Annotation, Dataset, Truth
 from cspca_training.evaluation.scoring import score_predictions
 from cspca_training.finishing.description import describe_model
+from cspca_training.finishing.validation import Validator
 from cspca_training.overrides import parse_settings
 from cspca_training.recipe import load_recipe
 from cspca_training.run import FoldFolder
@@ -44,7 +42,7 @@ def with_findings(exam, labels, *, seed, positive):
     gland = labels.gland.dense(exam.grid.shape)
     flags = (gland * marks.HOST | labels.peripheral_zone.dense(exam.grid.shape) * marks.PERIPHERAL).astype(np.uint8)
     levels = torch.from_numpy(np.median(channels[:, gland], axis=1))[None]
-    lesion = Region.of(np.zeros((0, 0, 0), dtype=bool))
+    lesion = NOTHING
     for significant in [False, False] + [True] * positive:
         box = Box.about([random.choice(np.nonzero(gland)[0]), *labels.gland.centroid[1:]], (11, 96, 96))
         scans, flagged = (torch.from_numpy(box.cut(array))[None] for array in (channels, flags))
@@ -80,12 +78,8 @@ def load_detectors(real, run, recipe):
     folders = [FoldFolder(run, fold) for fold in FOLDS]
     steps = {folder: folder.read_fit().snapshots[-1] for folder in folders}
     manifest = describe_model(real, steps, recipe, initial=None, name=run.name)
-    weights = {folder.fold: safetensors.torch.load_file(folder.snapshot(step)) for folder, step in steps.items()}
-    device = select_device("auto")
-    return {
-        fold: Detector(manifest, Ensemble(manifest.layers, [weights[fold]], device=device), manifest.identity([fold]))
-        for fold in FOLDS
-    }
+    validator = Validator(real, manifest, select_device("auto"))
+    return {folder.fold: validator.detector(folder, step) for folder, step in steps.items()}
 
 
 def score(real, cohort, run, recipe):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cspca.geometry import Geometry, Region
+from cspca.geometry import NOTHING, Geometry, Region
 from cspca.storage import write_json
 from cspca.working import WorkingExam, working_grid
 from cspca_training.dataset import (
@@ -20,7 +20,6 @@ from cspca_training.dataset import (
 from cspca_training.recipe import load_recipe
 
 GRID = working_grid(Geometry((192, 192, 10), (1.0, 1.0, 3.0), (0.0, 0.0, 0.0), tuple(np.eye(3).ravel().tolist())))
-NOTHING = Region.of(np.zeros((0, 0, 0), dtype=bool))
 
 
 def ball(centre, radius_mm):

@@ -15,10 +15,10 @@ from comparisons.table import Note, Row
 from comparisons.timing import CSPCA, run
 from comparisons.unpacking import unpacking_seconds
 from cspca.components import components
-from cspca.geometry import Box, Region
+from cspca.geometry import Box, Region, union
 from cspca.writers.metaimage import write_regions
 from cspca_training.evaluation.maps import read_drawing
-from cspca_training.preparation.masks import in_view, mask_files, union
+from cspca_training.preparation.masks import in_view, mask_files
 from cspca_training.preparation.picai_labels import EXPERT_LESIONS
 
 CASES = 300

@@ -6,6 +6,7 @@ regions that index them, are (z, y, x).
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -33,6 +34,12 @@ class Geometry(Struct, frozen=True):
     def of(cls, image: sitk.Image | sitk.ImageFileReader) -> Self:
         return cls(image.GetSize(), image.GetSpacing(), image.GetOrigin(), image.GetDirection())
 
+    @classmethod
+    def about(cls, centre: Floats, *, size: tuple[int, ...], spacing: tuple[float, ...], axes: Floats) -> Self:
+        """The grid whose middle is a point in patient space."""
+        origin = centre - axes @ ((np.array(size) - 1) / 2 * spacing)
+        return cls(size, spacing, tuple(origin.tolist()), tuple(axes.ravel().tolist()))
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self.size[::-1]
@@ -57,6 +64,11 @@ class Geometry(Struct, frozen=True):
     def to_indices(self, points: ArrayLike) -> Floats:
         """Points (..., 3) in patient space as fractional array indices."""
         return ((np.asarray(points) - self.origin) @ np.linalg.inv(self.axes).T / self.spacing)[..., ::-1]
+
+    def holds(self, points: ArrayLike) -> Mask:
+        """Whether each of (..., 3) points in patient space lies in one of the grid's voxels."""
+        indices = self.to_indices(points)
+        return np.asarray(((indices >= -0.5) & (indices < np.array(self.shape) - 0.5)).all(axis=-1))
 
     def within(self, box: Box) -> Geometry:
         """The grid of a box's voxels."""
@@ -85,6 +97,10 @@ class Box:
     def about(cls, centre: ArrayLike, shape: tuple[int, ...]) -> Self:
         start = np.floor(np.asarray(centre) - np.array(shape) / 2 + 0.75)
         return cls.between(start, start + shape)
+
+    @classmethod
+    def spanning(cls, boxes: Sequence[Box]) -> Self:
+        return cls.between(np.min([box.start for box in boxes], axis=0), np.max([box.stop for box in boxes], axis=0))
 
     @classmethod
     def around(cls, mask: Mask) -> Self:
@@ -145,6 +161,10 @@ class Region:
         """The mean array index."""
         return np.array([indices.mean() for indices in np.nonzero(self.mask)]) + self.box.start
 
+    @property
+    def widest_slice(self) -> int:
+        return self.box.start[0] + int(self.mask.sum(axis=(1, 2)).argmax())
+
     def within(self, box: Box) -> Mask:
         """The region as a mask of the voxels in `box`."""
         return box.shifted(np.negative(self.box.start)).cut(self.mask)
@@ -152,3 +172,17 @@ class Region:
     def dense(self, shape: tuple[int, ...]) -> Mask:
         """The region as a mask of the whole grid."""
         return self.within(Box((0, 0, 0), shape))
+
+
+NOTHING = Region.of(np.zeros((0, 0, 0), dtype=bool))
+
+
+def union(regions: Iterable[Region]) -> Region:
+    parts = [region for region in regions if region.voxels]
+    if not parts:
+        return NOTHING
+    box = Box.spanning([part.box for part in parts])
+    mask = np.zeros(box.shape, dtype=bool)
+    for part in parts:
+        mask[part.box.shifted(np.negative(box.start)).slices] |= part.mask
+    return Region(box, mask)

@@ -98,7 +98,7 @@ class Prediction:
     def top_score(self) -> float:
         return self.lesions[0].score if self.lesions else 0.0
 
-    def checked(self, *, adc: str = "The ADC map") -> Self:
+    def checked(self, *, adc: str) -> Self:
         """Refuse a result whose low score could be no more than a gap in the ADC map, which `adc` names."""
         if Flag.ADC_INCOMPLETE in self.flags:
             raise InputError(f"{adc} misses part of the prostate: give an ADC map that covers all of it.")

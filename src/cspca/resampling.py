@@ -6,8 +6,10 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from cspca.geometry import Geometry, Region
+from cspca.geometry import NOTHING, Geometry, Region
 from cspca.hardware import allowed_cores
+
+_THREADS = allowed_cores()
 
 
 def to_image(voxels: NDArray[Any], geometry: Geometry) -> sitk.Image:
@@ -28,7 +30,7 @@ def resample(image: sitk.Image, grid: Geometry, *, nearest: bool = False) -> NDA
     resampler.SetOutputDirection(grid.direction)
     resampler.SetInterpolator(sitk.sitkNearestNeighbor if nearest else sitk.sitkLinear)
     resampler.SetOutputPixelType(sitk.sitkFloat32)
-    resampler.SetNumberOfThreads(min(resampler.GetNumberOfThreads(), allowed_cores()))
+    resampler.SetNumberOfThreads(min(resampler.GetNumberOfThreads(), _THREADS))
     return sitk.GetArrayFromImage(resampler.Execute(image))
 
 
@@ -37,6 +39,6 @@ def resample_region(region: Region, source: Geometry, target: Geometry) -> Regio
     padded = region.box.grown(1).clipped(source.shape)
     box = target.box_covering(source.within(padded))
     if not region.voxels or not all(box.shape):
-        return Region.of(np.zeros((0, 0, 0), dtype=bool))
+        return NOTHING
     share = resample(to_image(region.within(padded), source.within(padded)), target.within(box))
     return Region.of(share > 0.499, box.start)

@@ -11,6 +11,8 @@ import msgspec
 from cspca.errors import CspcaError
 
 Record = TypeVar("Record")
+LFS_POINTER = b"version https://git-lfs"
+"""How a file begins that Git LFS has not fetched."""
 
 
 class _Versioned(msgspec.Struct):

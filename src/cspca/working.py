@@ -63,6 +63,4 @@ def working_grid(t2w: Geometry) -> Geometry:
     """The grid that shares a T2's centre and tilt, and spans all its slices."""
     across = slice_axis(t2w)
     size = (WIDTH, WIDTH, max(1, round(t2w.size[across] * t2w.spacing[across] / SPACING[2])))
-    axes = _anatomical_axes(t2w)
-    origin = t2w.centre - axes @ ((np.array(size) - 1) / 2 * SPACING)
-    return Geometry(size, SPACING, tuple(origin.tolist()), tuple(axes.ravel().tolist()))
+    return Geometry.about(t2w.centre, size=size, spacing=SPACING, axes=_anatomical_axes(t2w))

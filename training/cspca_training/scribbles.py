@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from cspca.components import components
-from cspca.geometry import Mask, Region
+from cspca.geometry import Mask, Region, union
 from cspca_training.recipe import Strategy
 
 RADIUS = 3
@@ -22,13 +22,11 @@ def scribble_lesions(lesions: Region, strategy: Strategy, *, seed: int) -> Regio
     if strategy is Strategy.NONE:
         return lesions
     generator = torch.Generator().manual_seed(seed)
-    box = lesions.box.grown((0, RADIUS, RADIUS))
-    scribbles = np.zeros(box.shape, dtype=bool)
+    scribbles = []
     for lesion in components(lesions):
-        own = lesion.box.grown((0, RADIUS, RADIUS))
-        drawn = _scribble_slices(lesion.within(own), strategy, generator)
-        scribbles |= Region(own, drawn).within(box)
-    return Region.of(scribbles, box.start)
+        box = lesion.box.grown((0, RADIUS, RADIUS))
+        scribbles.append(Region.of(_scribble_slices(lesion.within(box), strategy, generator), box.start))
+    return union(scribbles)
 
 
 def scribble_gland(gland: Region, *, seed: int) -> Region:

@@ -4,6 +4,7 @@ They are spawned, not forked, so they inherit neither torch nor its threads, and
 need no temporary folder and no shared memory.
 """
 
+import errno
 import multiprocessing
 import os
 import signal
@@ -33,6 +34,11 @@ class Failure:
 
     reason: str
     errno: int | None = None
+
+    @property
+    def is_disk_fault(self) -> bool:
+        """A full or read-only disk would fail every further job too."""
+        return self.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
     @classmethod
     def of(cls, error: Exception) -> Self:

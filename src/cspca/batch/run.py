@@ -1,6 +1,5 @@
 """A batch from start to end. This process holds the model, and workers read and write around it."""
 
-import errno
 import gc
 import logging
 import os
@@ -27,9 +26,6 @@ from cspca.writers.result import Result
 from cspca.writers.summary import SUMMARY_NAME, Entry, Status, write_summary
 
 logger = logging.getLogger(__name__)
-
-DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
-"""These would fail every further case too, so they stop the batch."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,7 +115,7 @@ class Batch:
                 return f"{case}: {_findings(value)}"
             except CspcaError as error:
                 value = Failure.of(error)
-        if value.errno in DISK_FAULTS:
+        if value.errno and value.is_disk_fault:
             raise OSError(value.errno, os.strerror(value.errno))
         self.output.fail(case, value.reason)
         return f"{case}: FAILED. {value.reason}"

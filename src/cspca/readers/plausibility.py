@@ -6,6 +6,7 @@ mask and scale differently, so only the ADC is judged by its level, and a swap n
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -60,7 +61,7 @@ class Sample:
     def pixel_mm(self) -> float:
         return float(np.delete(self.geometry.spacing, slice_axis(self.geometry)).mean())
 
-    @property
+    @cached_property
     def level(self) -> float:
         """The 90th percentile of the positive values, which masking and a few stray voxels leave alone."""
         positive = self.values[self.values > 0]
@@ -202,8 +203,7 @@ def _central_block(t2w: Geometry, extent: tuple[float, ...], spacing: tuple[floa
     """A grid with the T2's centre and tilt, no larger than the T2."""
     axes = working_grid(t2w).axes
     size = np.maximum(np.minimum(extent, _extent(t2w, axes) + 0.01) // spacing, 1).astype(int)
-    origin = t2w.centre - axes @ ((size - 1) / 2 * spacing)
-    return Geometry(tuple(size.tolist()), spacing, tuple(origin.tolist()), tuple(axes.ravel().tolist()))
+    return Geometry.about(t2w.centre, size=tuple(size.tolist()), spacing=spacing, axes=axes)
 
 
 def _extent(scan: Geometry, axes: Floats) -> Floats:

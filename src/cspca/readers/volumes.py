@@ -15,6 +15,7 @@ from cspca.readers.integrity import is_intact
 from cspca.readers.limits import MOST_VOXELS
 from cspca.readers.nifti import permitting_rounding, stated_axes, true_direction
 from cspca.resampling import to_image
+from cspca.storage import LFS_POINTER
 
 FORMATS = {
     ".mha": "MetaImageIO",
@@ -23,7 +24,6 @@ FORMATS = {
     ".nii.gz": "NiftiImageIO",
     ".nrrd": "NrrdImageIO",
 }
-LFS_POINTER = b"version https://git-lfs"
 MOST_SHEAR = 0.02
 """The largest cosine between two axes. A direction matrix rounded to two decimals stays below it."""
 

@@ -72,7 +72,7 @@ class Scene:
 
     def widest_slice(self, region: Region) -> int:
         """Where a region is largest, or the middle slice if it is empty."""
-        return region.box.start[0] + int(region.mask.sum(axis=(1, 2)).argmax()) if region.voxels else self.depth // 2
+        return region.widest_slice if region.voxels else self.depth // 2
 
     def panel(self, scan: str, z: int) -> Image.Image:
         """One slice of a scan, in grey and with nothing on it."""
@@ -95,14 +95,13 @@ def _view_grid(prediction: Prediction) -> Geometry:
     working, native = prediction.working_grid, prediction.geometry
     boxes = [working.box_covering(native.within(lesion.region.box)) for lesion in prediction.lesions]
     boxes.append(prediction.working_gland.box if prediction.gland_volume_ml > 1 else Box((0, 0, 0), working.shape))
-    found = Box.between(np.min([box.start for box in boxes], axis=0), np.max([box.stop for box in boxes], axis=0))
+    found = Box.spanning(boxes)
     width = max(NARROWEST_VIEW_MM, max(found.shape[1:]) * SPACING[0] + 2 * MARGIN_MM)
     count, thickness = native.size[slice_axis(native)], native.spacing[slice_axis(native)]
     spacing = (width / SAMPLES, width / SAMPLES, thickness)
     _, y, x = np.add(found.start, found.stop) / 2 - 0.5
     centre = working.to_patient([(working.shape[0] - 1) / 2, y, x])
-    origin = centre - working.axes @ ((np.array([SAMPLES, SAMPLES, count]) - 1) / 2 * spacing)
-    stack = Geometry((SAMPLES, SAMPLES, count), spacing, tuple(origin.tolist()), working.direction)
+    stack = Geometry.about(centre, size=(SAMPLES, SAMPLES, count), spacing=spacing, axes=working.axes)
     span = stack.box_covering(working.within(found))
     return stack.within(Box((span.start[0], 0, 0), (span.shape[0], SAMPLES, SAMPLES)))
 

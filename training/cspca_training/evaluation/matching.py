@@ -7,9 +7,8 @@ import numpy as np
 from msgspec import Struct
 
 from cspca.components import components
-from cspca.geometry import Region
+from cspca.geometry import Region, union
 from cspca.quiet import import_quietly
-from cspca_training.preparation.masks import union
 
 picai_eval = import_quietly("picai_eval")
 

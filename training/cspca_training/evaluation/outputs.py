@@ -8,6 +8,7 @@ from typing import Annotated
 
 import msgspec
 
+from cspca.challenge import layout
 from cspca.errors import InputError
 from cspca.model.manifest import MANIFEST_NAME, Manifest, ModelIdentity, read_manifest
 from cspca.readers.tables import read_table
@@ -16,9 +17,6 @@ from cspca.writers.picai import DETECTION_MAP_NAME, GLAND_MASK_NAME
 from cspca.writers.result import RESULT_NAME, read_result
 from cspca.writers.summary import SUMMARY_NAME, Status
 from cspca_training.evaluation.boxes import BOXES_SUFFIX
-
-CHALLENGE_MAP = Path("images/cspca-detection-map") / DETECTION_MAP_NAME
-CHALLENGE_LIKELIHOOD = "cspca-case-level-likelihood.json"
 
 Likelihood = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
@@ -102,11 +100,13 @@ def _case_of(file: str) -> str | None:
 
 
 def _in_folder(folder: Path, *, ours: bool) -> Output | None:
-    path = next((folder / name for name in (DETECTION_MAP_NAME, CHALLENGE_MAP) if (folder / name).is_file()), None)
+    path = next(
+        (folder / name for name in (DETECTION_MAP_NAME, layout.DETECTION_MAP) if (folder / name).is_file()), None
+    )
     if path is None:
         return None
     if not (folder / RESULT_NAME).is_file():
-        return None if ours else Output(detection_map=path, likelihood=_likelihood(folder / CHALLENGE_LIKELIHOOD))
+        return None if ours else Output(detection_map=path, likelihood=_likelihood(folder / layout.LIKELIHOOD))
     result, gland = read_result(folder / RESULT_NAME), folder / GLAND_MASK_NAME
     return Output(
         detection_map=path,

@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import msgspec
@@ -29,7 +29,7 @@ class Comparison:
     results: Mapping[str, SetResult]
     paper_set: str
 
-    @property
+    @cached_property
     def ours(self) -> Grid:
         return {row: {metric: result.cell(metric) for metric in Metric} for row, result in self.results.items()}
 

@@ -47,9 +47,8 @@ def _planes(detector: "Detector", dataset: Dataset, case: Case) -> Planes:
     from cspca_training.scribbles import scribble_gland, scribble_lesions  # they need torch, which drawing does not
 
     exam, labels = dataset.exam(case), dataset.labels(case)
-    widest = labels.lesion.box.start[0] + int(labels.lesion.mask.sum(axis=(1, 2)).argmax())
     centre = (labels.gland if labels.gland.voxels else labels.lesion).centroid
-    box = Box.about((widest, *centre[1:]), (1, *PAPER_SHAPE[1:]))
+    box = Box.about((labels.lesion.widest_slice, *centre[1:]), (1, *PAPER_SHAPE[1:]))
     scans = box.cut(exam.channels)[:, 0].astype(np.float32)
     whites = {Channel.T2W: max(float(np.percentile(scans[Channel.T2W], 99.5)), 1e-6), Channel.ADC: WHITE_ADC}
     greys = [255 * np.clip(scans[channel] / white, 0, 1) for channel, white in whites.items()]

@@ -71,9 +71,7 @@ def _write(run: Path, validator: Validator, steps: Mapping[FoldFolder, int], *, 
         draw_curves(folder)
         draw_overlays(validator.dataset, folder, validated)
         by_fold[folder.fold] = {one.case.name: one.prediction for one in validated}
-        scored += [
-            ScoredCase(case, found.top_score) for case, _, found in validated if Flag.NO_GLAND not in found.flags
-        ]
+        scored += [ScoredCase(case, found.top_score) for case, found in validated if Flag.NO_GLAND not in found.flags]
     manifest = validator.manifest
     if calibrate:
         manifest = msgspec.structs.replace(manifest, calibration=fit_calibration(scored))

@@ -37,7 +37,7 @@ def draw_overlays(dataset: Dataset, folder: FoldFolder, validated: Sequence[Vali
     shown = sorted(validated, key=lambda one: not one.case.positive)[:MOST_OVERLAYS]
     figure = Figure(figsize=(max(6, 2.2 * len(shown)), 5))
     figure.suptitle("Held-out cases. Green: annotation; red: candidates; blue: gland", fontsize=10)
-    for column, (case, _, prediction) in zip(figure.subplots(2, len(shown), squeeze=False).T, shown, strict=True):
+    for column, (case, prediction) in zip(figure.subplots(2, len(shown), squeeze=False).T, shown, strict=True):
         exam, marked = dataset.exam(case), dataset.labels(case).lesion
         found = [resample_region(lesion.region, case.native, case.grid) for lesion in prediction.lesions]
         focus = next((one.centroid for one in (marked, *found, prediction.working_gland) if one.voxels), None)

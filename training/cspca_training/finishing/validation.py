@@ -12,7 +12,7 @@ from cspca.detector import Detector
 from cspca.model.ensemble import Ensemble
 from cspca.model.manifest import Manifest
 from cspca.prediction import Prediction
-from cspca_training.dataset import Case, Dataset, Truth
+from cspca_training.dataset import Case, Dataset
 from cspca_training.evaluation.scoring import score_predictions
 from cspca_training.run import Choice, FoldFolder
 
@@ -21,7 +21,6 @@ log = logging.getLogger(__name__)
 
 class Validated(NamedTuple):
     case: Case
-    truth: Truth
     prediction: Prediction
 
 
@@ -33,19 +32,23 @@ class Validator:
     manifest: Manifest
     device: torch.device
 
-    def predictions(self, folder: FoldFolder, step: int) -> Iterator[Validated]:
+    def detector(self, folder: FoldFolder, step: int) -> Detector:
         weights = safetensors.torch.load_file(folder.snapshot(step))
         ensemble = Ensemble(self.manifest.layers, [weights], device=self.device)
-        detector = Detector(self.manifest, ensemble, self.manifest.identity([folder.fold]))
+        return Detector(self.manifest, ensemble, self.manifest.identity([folder.fold]))
+
+    def predictions(self, folder: FoldFolder, step: int) -> Iterator[Validated]:
+        detector = self.detector(folder, step)
         for case in self.dataset.cases:
             if case.fold == folder.fold:
-                yield Validated(case, self.dataset.truth(case), detector.predict_working(self.dataset.exam(case)))
+                yield Validated(case, detector.predict_working(self.dataset.exam(case)))
 
     def choose(self, folder: FoldFolder) -> Choice:
         """The snapshot with the best PI-CAI score; the latest among equals, or where the score is undefined."""
         snapshots = folder.read_fit().snapshots
         scores: dict[int, float | None] = {}
         for step in snapshots if len(snapshots) > 1 else ():
-            scores[step] = score = score_predictions(self.predictions(folder, step)).score
+            scored = ((case, self.dataset.truth(case), found) for case, found in self.predictions(folder, step))
+            scores[step] = score = score_predictions(scored).score
             log.info("fold %d: step %d scores %s", folder.fold, step, "undefined" if score is None else f"{score:.3f}")
         return Choice(step=max(snapshots, key=lambda step: (scores.get(step) or 0, step)), scores=scores)

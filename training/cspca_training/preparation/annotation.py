@@ -7,12 +7,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from cspca.errors import InputError
-from cspca.geometry import Geometry, Region
+from cspca.geometry import NOTHING, Geometry, Region
 from cspca.working import WorkingExam
 from cspca_training.dataset import Annotation, GlandSource, Labels, Truth
 from cspca_training.preparation.labelling import CaseLabels, Unlabelled
 from cspca_training.preparation.legend import Legend
-from cspca_training.preparation.masks import NOTHING, Drawing, in_view, read_lesion_mask, read_mask
+from cspca_training.preparation.masks import Drawing, in_view, read_lesion_mask, read_mask
 from cspca_training.preparation.scribble_files import read_scribbles
 
 MOST_OF_GLAND = 0.8
@@ -108,9 +108,7 @@ def _peripheral_zone(files: CaseLabels, grid: Geometry) -> Region:
 def _losses(lesions: Drawing, grid: Geometry, *, whole: bool) -> tuple[str, ...]:
     notes = []
     for part in lesions.parts():
-        indices = grid.to_indices(part.points)
-        seen = np.mean(np.all((indices >= -0.5) & (indices < np.array(grid.shape) - 0.5), axis=1))
-        if seen < 0.5:
+        if grid.holds(part.points).mean() < 0.5:
             notes.append("A lesion lies mostly or wholly outside the working grid. Evaluation still counts it.")
         elif whole and not part.resampled(grid).voxels:
             notes.append("A lesion shrinks below one working voxel, and is kept as one. Evaluation still counts it.")

@@ -11,7 +11,7 @@ import SimpleITK as sitk
 
 from cspca import __version__
 from cspca.components import components
-from cspca.geometry import Region
+from cspca.geometry import NOTHING, Region
 from cspca.preprocessing import to_working_grid
 from cspca.storage import write_json
 from cspca.working import WorkingExam
@@ -20,7 +20,6 @@ from cspca_training.preparation.annotation import annotate, check_lesions_agains
 from cspca_training.preparation.exclusions import Exclusion, Reason
 from cspca_training.preparation.labelling import Unlabelled
 from cspca_training.preparation.legend import Legend
-from cspca_training.preparation.masks import NOTHING
 from cspca_training.preparation.measures import Measures, measure
 from cspca_training.preparation.sources import Entry
 

@@ -1,7 +1,7 @@
 """Masks and scribbles, each on the grid of its own file, and how they move to another."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from cspca.components import components
 from cspca.errors import InputError
-from cspca.geometry import Box, Floats, Geometry, Region
+from cspca.geometry import NOTHING, Box, Floats, Geometry, Region, union
 from cspca.readers.volumes import read_volume, volume_stem
 from cspca.resampling import resample_region
 from cspca_training.preparation.labelling import CaseLabels, Unlabelled
 
-NOTHING = Region.of(np.zeros((0, 0, 0), dtype=bool))
 MOST_LABELS = 64
 """A volume with more distinct values than this is a scan."""
 
@@ -59,19 +58,6 @@ def nearest_voxels(points: ArrayLike, grid: Geometry) -> Region:
     box = Box.between(indices.min(axis=0), indices.max(axis=0) + 1)
     mask = np.zeros(box.shape, dtype=bool)
     mask[*(indices - box.start).T] = True
-    return Region(box, mask)
-
-
-def union(regions: Iterable[Region]) -> Region:
-    parts = [region for region in regions if region.voxels]
-    if not parts:
-        return NOTHING
-    box = Box.between(
-        np.min([part.box.start for part in parts], axis=0), np.max([part.box.stop for part in parts], axis=0)
-    )
-    mask = np.zeros(box.shape, dtype=bool)
-    for part in parts:
-        mask[part.box.shifted(np.negative(box.start)).slices] |= part.mask
     return Region(box, mask)
 
 

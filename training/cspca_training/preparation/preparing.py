@@ -1,6 +1,5 @@
 """Many cases to one data set, in parallel and resumably."""
 
-import errno
 import logging
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
@@ -110,7 +109,7 @@ def _prepare_cases(entries: list[Entry], legend: Legend, dataset: Path, workers:
         for outcome in pool.outcomes(model_gland):
             result = outcome.value
             if isinstance(result, Failure):
-                if result.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+                if result.is_disk_fault:
                     raise CspcaError(f"{dataset} cannot take more files: make room, and run the same command again.")
                 result = Exclusion(outcome.job.name, Reason.FAILED, result.reason)
             advance(f"{outcome.job.name}: {result.case.annotation if isinstance(result, Record) else result.detail}")

@@ -10,11 +10,11 @@ import numpy as np
 import SimpleITK as sitk
 
 from cspca.errors import InputError
-from cspca.geometry import Floats, Geometry, Region
+from cspca.geometry import Floats, Geometry, Region, union
 from cspca.readers.volumes import read_image, read_volume
 from cspca_training.preparation.legend import Legend, Meaning
 from cspca_training.preparation.markups import MARKUP_SUFFIXES, read_points
-from cspca_training.preparation.masks import Drawing, label_values, mask_stem, nearest_voxels, union
+from cspca_training.preparation.masks import Drawing, label_values, mask_stem, nearest_voxels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,8 +55,7 @@ def read_scribbles(paths: Iterable[Path], legend: Legend, t2w: Geometry) -> Scri
 
 
 def _on_t2w(marks: Drawing | Floats, t2w: Geometry, path: Path) -> Region:
-    indices = t2w.to_indices(marks.points if isinstance(marks, Drawing) else marks)
-    if np.any((indices < -0.5) | (indices >= np.array(t2w.shape) - 0.5)):
+    if not t2w.holds(marks.points if isinstance(marks, Drawing) else marks).all():
         raise InputError(f"{path} has marks outside the T2 scan: check that it was drawn on this exam.")
     return marks.traced(t2w) if isinstance(marks, Drawing) else nearest_voxels(marks, t2w)
 

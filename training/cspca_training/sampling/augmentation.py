@@ -57,9 +57,9 @@ def vary_scanner(samples: Samples) -> Samples:
     covered = _half_planes(scans) | chance(0.85, each, scans) | ~samples.absent[:, Tissue.LESION].view(each)
     adc, hbv = adc * covered, hbv * covered * chance(0.7, each, scans)
     t2w, adc, hbv = (
-        _degraded(t2w, blur=1.0, noise=0.12, grain=1),
-        _degraded(adc, blur=1.6, noise=0.14, grain=2),
-        _degraded(hbv, blur=1.6, noise=0.2, grain=2),
+        _degraded(t2w, blurs=1, noise=0.12, grain=1),
+        _degraded(adc, blurs=2, noise=0.14, grain=2),
+        _degraded(hbv, blurs=2, noise=0.2, grain=2),
     )
     capped = [scan.clamp(0, ceiling) for scan, ceiling in zip((t2w, adc, hbv), CEILINGS, strict=True)]
     return replace(samples, scans=torch.cat(capped, dim=1))
@@ -98,12 +98,11 @@ def _speckle(scan: Tensor, *, grain: int) -> Tensor:
     return (functional.interpolate(noise, (height, width), mode="bilinear") if grain > 1 else noise)[:, None]
 
 
-def _degraded(scan: Tensor, *, blur: float, noise: float, grain: int) -> Tensor:
-    """Blurred by up to `blur` mm or sharpened a little, with noise of `grain` mm up to `noise`, where it is in view."""
+def _degraded(scan: Tensor, *, blurs: int, noise: float, grain: int) -> Tensor:
+    """Softened by up to `blurs` box filters or sharpened a little, with noise of `grain` mm up to `noise`."""
     each = (len(scan), 1, 1, 1)
-    planes = scan[:, 0]
-    blurred = functional.avg_pool2d(planes, 3, 1, 1, count_include_pad=False)
-    if blur > 1:
+    planes = blurred = scan[:, 0]
+    for _ in range(blurs):
         blurred = functional.avg_pool2d(blurred, 3, 1, 1, count_include_pad=False)
     planes = planes.lerp(blurred, uniform(-0.6, 1, each, scan) * chance(0.5, each, scan))
     level = uniform(0, noise, each, scan) * chance(0.6, each, scan)
