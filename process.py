@@ -15,12 +15,13 @@ from pathlib import Path
 from typing import NoReturn
 
 from cspca.challenge.layout import DETECTION_MAP, INPUT, LIKELIHOOD, OUTPUT, model_in_use
+from cspca.challenge.submission import challenge_likelihood
 from cspca.errors import CspcaError
-from cspca.hardware import let_idle_threads_sleep
 from cspca.prediction import Prediction
 from cspca.readers.grand_challenge import read_grand_challenge
-from cspca.storage import write_json
-from cspca.writers.picai import write_detection_map
+from cspca.system.hardware import let_idle_threads_sleep
+from cspca.system.storage import write_json
+from cspca.writers.maps import write_detection_map
 
 
 def process(case: Path, output: Path, model: Path) -> None:
@@ -30,23 +31,22 @@ def process(case: Path, output: Path, model: Path) -> None:
 
         detector = Detector.load(model)
     print(f"Model: {detector.identity}, from {model}")
-    print(f"Device: {detector.ensemble.device}, {str(detector.ensemble.precision).removeprefix('torch.')}")
-    exam = reading.result()
-    for note in exam.notes:
+    print(f"Device: {detector.device}, {str(detector.precision).removeprefix('torch.')}")
+    prediction = detector.predict_exam(reading.result())
+    for note in prediction.notes:
         print(f"Note: {note}")
-    prediction = detector.predict_exam(exam)
-    for doubt in (*exam.doubts, *prediction.flags):
+    for doubt in prediction.flags:
         print(f"warning: {doubt}", file=sys.stderr)
     write_outputs(prediction, output)
     print(f"Lesion candidates: {len(prediction.lesions)}")
-    print(f"Likelihood: {prediction.likelihood:.4f} ({prediction.likelihood_kind})")
+    print(f"Likelihood: {challenge_likelihood(prediction):.4f} ({prediction.likelihood_kind})")
 
 
 def write_outputs(prediction: Prediction, output: Path) -> None:
     """Write both files, or neither."""
     write_detection_map(prediction, output / DETECTION_MAP)
     try:
-        write_json(output / LIKELIHOOD, prediction.likelihood)
+        write_json(output / LIKELIHOOD, challenge_likelihood(prediction))
     except BaseException:
         (output / DETECTION_MAP).unlink()
         raise

@@ -14,21 +14,21 @@ import msgspec
 import numpy as np
 import torch
 
-from cspca.geometry import NOTHING, Box, Region
-from cspca.hardware import select_device
-from cspca.storage import write_json
+from cspca.imaging.geometry import NOTHING, Box, Region
+from cspca.system.hardware import select_device
+from cspca.system.storage import write_json
+from cspca_training.cli.overrides import parse_settings
 from cspca_training.dataset import Annotation, Dataset, Truth
 from cspca_training.evaluation.scoring import score_predictions
-from cspca_training.finishing.description import describe_model
-from cspca_training.finishing.validation import Validator
-from cspca_training.overrides import parse_settings
+from cspca_training.labels import classes as marks
 from cspca_training.recipe import load_recipe
-from cspca_training.run import FoldFolder
-from cspca_training.sampling import marks
 from cspca_training.sampling.insertion import place
 from cspca_training.sampling.samples import Samples
 from cspca_training.simulation.findings import paint
-from cspca_training.training import train
+from cspca_training.train.description import describe_model
+from cspca_training.train.run import FoldFolder
+from cspca_training.train.training import train
+from cspca_training.train.validation import Validator
 
 FOLDS = (0, 4)
 DRAWS = 50

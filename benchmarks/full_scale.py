@@ -21,7 +21,7 @@ from pathlib import Path
 
 import msgspec
 
-from cspca.storage import write_json
+from cspca.system.storage import write_json
 
 MOST_GB, MOST_GROWTH = 8.0, 1.3
 JUDGED = ("prepare", "train", "predict", "evaluate")

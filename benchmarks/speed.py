@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 from comparisons.inputs import Inputs
 from comparisons.table import report
-from cspca.hardware import let_idle_threads_sleep
+from cspca.system.hardware import let_idle_threads_sleep
 
 ROWS = ("cold", "predict", "precision", "prepare", "training", "gpu", "dicom", "evaluate", "startup")
 """Modules of `comparisons`. Each is imported only to be run, so a host needs only the peers that it is asked for."""

@@ -17,7 +17,8 @@ def shared():
     """The folder of real exams, labels and outside tools, which is not part of the repository."""
     folder = Path(os.environ.get("CSPCA_SHARED", ROOT.parent / "shared"))
     if not (folder / "data").is_dir():
-        pytest.skip(f"no real data in {folder}: set CSPCA_SHARED")
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop(f"no real data in {folder}: set CSPCA_SHARED")
     return folder
 
 

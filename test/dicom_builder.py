@@ -10,7 +10,7 @@ from pydicom import Dataset, FileMetaDataset
 from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage, generate_uid
 from pydicom.valuerep import format_number_as_ds
 
-from cspca.geometry import Geometry
+from cspca.imaging.geometry import Geometry
 
 T2W = {
     "SeriesDescription": "t2_tse_tra",

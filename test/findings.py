@@ -5,15 +5,16 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from cspca.candidates import Candidate
-from cspca.exam import Exam
-from cspca.geometry import Geometry, Region
-from cspca.lesions import native_lesions
-from cspca.likelihood import LikelihoodKind
+from cspca.imaging.exam import Exam
+from cspca.imaging.flags import Flag
+from cspca.imaging.geometry import Geometry, Region
+from cspca.imaging.resampling import resample_region, to_image
+from cspca.model.calibration import LikelihoodKind
 from cspca.model.manifest import ModelIdentity
-from cspca.prediction import Flag, Prediction
-from cspca.preprocessing import to_working_grid
-from cspca.resampling import resample_region, to_image
+from cspca.pipeline.candidates import Candidate
+from cspca.pipeline.grid import to_working_grid
+from cspca.pipeline.lesions import native_lesions
+from cspca.prediction import Prediction
 
 MODEL = ModelIdentity(name="made-up", digest="0123456789ab", folds=(0, 1), real_exams=7, simulated_exams=0)
 TILT = Rotation.from_euler("xz", [17, 4], degrees=True).as_matrix()

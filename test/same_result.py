@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cspca.outcome import SCORE_TOLERANCE, Outcome
-from cspca.resampling import resample, resample_region
+from cspca.challenge.submission import SCORE_TOLERANCE, Submission
+from cspca.imaging.resampling import resample, resample_region
 
 
 def overlap(lesion, other):
@@ -14,11 +14,11 @@ def overlap(lesion, other):
 
 
 def assert_same(prediction, expected, *, tolerance=SCORE_TOLERANCE):
-    """Apply `Outcome`'s rule on each one's grid, so that a lesion beyond the other's grid counts too."""
+    """Apply `Submission`'s rule on each one's grid, so that a lesion beyond the other's grid counts too."""
     assert expected.lesions, "the exam has no detection, so any two results would agree"
     for grid in {prediction.geometry, expected.geometry}:
         ours, theirs = (
-            Outcome(resample(each.detection_map(), grid, nearest=True), each.likelihood)
+            Submission(resample(each.detection_map(), grid, nearest=True), each.likelihood)
             for each in (prediction, expected)
         )
         differences = ours.differences(theirs, tolerance=tolerance)

@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from cspca.geometry import Box, Geometry, Region
-from cspca.likelihood import Calibration, LikelihoodKind
-from cspca.model.manifest import Extraction, Manifest, Member, Provenance, patient_hash
-from cspca.prediction import Lesion, Prediction, Side
-from cspca.storage import write_json
-from cspca.views import View
-from cspca.working import WorkingExam
+from cspca.imaging.geometry import Box, Geometry, Region
+from cspca.imaging.lesion import Lesion
+from cspca.imaging.sectors import Side
+from cspca.imaging.working import WorkingExam
+from cspca.model.calibration import Calibration, LikelihoodKind
+from cspca.model.extraction import Extraction
+from cspca.model.manifest import Manifest, Member, Provenance, patient_hash
+from cspca.model.view import View
+from cspca.prediction import Prediction
+from cspca.system.storage import write_json
 from cspca_training.dataset import (
     INDEX_NAME,
     Annotation,

@@ -6,8 +6,8 @@ import json
 import numpy as np
 import SimpleITK as sitk
 
-from cspca.geometry import Box
-from cspca.resampling import to_image
+from cspca.imaging.geometry import Box
+from cspca.imaging.resampling import to_image
 
 FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 

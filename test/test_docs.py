@@ -16,9 +16,9 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from cspca.cli import app
-from cspca.cli.options import recipe_overrides
 from cspca.phantom import phantom
-from cspca_training.preparation.picai_labels import read_picai_labels
+from cspca_training.cli.options import recipe_overrides
+from cspca_training.labels.picai_labels import read_picai_labels
 from cspca_training.recipe import load_recipe
 from cspca_training.simulation.cohort import simulate
 from dicom_builder import write_study

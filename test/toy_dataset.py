@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cspca.geometry import NOTHING, Geometry, Region
-from cspca.storage import write_json
-from cspca.working import WorkingExam, working_grid
+from cspca.imaging.geometry import NOTHING, Geometry, Region
+from cspca.imaging.working import WorkingExam, working_grid
+from cspca.system.storage import write_json
 from cspca_training.dataset import (
     INDEX_NAME,
     Annotation,

@@ -14,9 +14,9 @@ from unittest.mock import patch
 from comparisons.inputs import STUDIES, Inputs
 from comparisons.table import Note, Row
 from comparisons.timing import seconds
-from cspca.quiet import import_quietly
-from cspca.readers.discovery import find_cases
-from cspca.readers.scans import Scan
+from cspca.imaging.scans import Scan
+from cspca.readers.discovery.search import find_cases
+from cspca.system.quiet import import_quietly
 
 COUNT, REPEATS = 3, 7
 peer = import_quietly("picai_prep.dcm2mha")

@@ -14,12 +14,12 @@ from comparisons.inputs import LABELS, Inputs
 from comparisons.table import Note, Row
 from comparisons.timing import CSPCA, run
 from comparisons.unpacking import unpacking_seconds
-from cspca.components import components
-from cspca.geometry import Box, Region, union
+from cspca.imaging.components import components
+from cspca.imaging.geometry import Box, Region, union
 from cspca.writers.metaimage import write_regions
 from cspca_training.evaluation.maps import read_drawing
-from cspca_training.preparation.masks import in_view, mask_files
-from cspca_training.preparation.picai_labels import EXPERT_LESIONS
+from cspca_training.labels.masks import in_view, mask_files
+from cspca_training.labels.picai_labels import EXPERT_LESIONS
 
 CASES = 300
 PEER = """

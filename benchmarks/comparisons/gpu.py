@@ -7,10 +7,10 @@ import torch
 from comparisons.inputs import Inputs
 from comparisons.table import Note, Row
 from comparisons.training import RECIPES, compare_steps
-from cspca.views import PAPER_SHAPE
 from cspca_training.dataset import Dataset
-from cspca_training.fitting.schedule import Plan
 from cspca_training.recipe import load_recipe
+from cspca_training.sampling.samples import PAPER_SHAPE
+from cspca_training.train.schedule import Plan
 
 EXAMS_A_FOLD, FOLDS = 1036, 5
 

@@ -10,7 +10,7 @@ from tempfile import mkdtemp
 import SimpleITK as sitk
 
 from comparisons.timing import CSPCA, Run, run
-from cspca_training.preparation.picai_labels import EXPERT_LESIONS, GLANDS, ZONES
+from cspca_training.labels.picai_labels import EXPERT_LESIONS, GLANDS, ZONES
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 SHARED = Path(os.environ.get("CSPCA_SHARED", REPOSITORY.parent / "shared")).resolve()

@@ -10,7 +10,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from comparisons.timing import seconds
-from cspca.hardware import allowed_cores, has_bfloat16
+from cspca.system.hardware import allowed_cores, has_bfloat16
 
 CPU = torch.device("cpu")
 

@@ -9,7 +9,7 @@ from comparisons.machine import operations, operations_a_second
 from comparisons.table import Row
 from comparisons.timing import run
 from cspca.detector import Detector
-from cspca.readers.discovery import find_cases
+from cspca.readers.discovery.search import find_cases
 
 
 def compare(inputs: Inputs) -> Iterator[Row]:

@@ -13,9 +13,9 @@ from comparisons.inputs import WIDTHS, Inputs
 from comparisons.table import Row
 from comparisons.timing import seconds
 from comparisons.unpacking import unpacking_seconds
-from cspca.geometry import Geometry
-from cspca.quiet import import_quietly
-from cspca.working import SPACING, working_grid
+from cspca.imaging.geometry import Geometry
+from cspca.imaging.working import SPACING, working_grid
+from cspca.system.quiet import import_quietly
 from cspca_training.preparation.sources import Entry, find_entries
 
 peer = import_quietly("picai_prep.preprocessing")

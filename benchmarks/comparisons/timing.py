@@ -22,8 +22,8 @@ print(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6)
 sys.exit(bool(status))
 """
 WITHOUT_BFLOAT16 = """
-import runpy, sys, cspca.hardware
-cspca.hardware.has_bfloat16 = lambda device: False
+import runpy, sys, cspca.system.hardware
+cspca.system.hardware.has_bfloat16 = lambda device: False
 del sys.argv[0]
 runpy.run_path(sys.argv[0], run_name="__main__")
 """

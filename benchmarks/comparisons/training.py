@@ -11,12 +11,12 @@ from comparisons.inputs import Inputs
 from comparisons.machine import CPU, operations, operations_a_second
 from comparisons.table import Row
 from cspca_training.dataset import Dataset
-from cspca_training.fitting.step import Stepper
-from cspca_training.losses import loss_terms
-from cspca_training.network import build_network
+from cspca_training.network.dynunet import build_network
+from cspca_training.network.losses import loss_terms
 from cspca_training.recipe import Recipe, load_recipe
 from cspca_training.sampling.bank import Bank
 from cspca_training.sampling.sampler import Sampler
+from cspca_training.train.step import Stepper
 
 RECIPES = ("paper-2d-cb", "paper-3d-cb")
 

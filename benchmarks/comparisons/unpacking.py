@@ -6,8 +6,8 @@ from pathlib import Path
 from zlib_ng import zlib_ng
 
 from comparisons.timing import seconds
-from cspca.hardware import allowed_cores
-from cspca.readers.integrity import METAIMAGE_DATA
+from cspca.readers.volumes.integrity import METAIMAGE_DATA
+from cspca.system.hardware import allowed_cores
 
 
 def unpacking_seconds(paths: Iterable[Path]) -> float:

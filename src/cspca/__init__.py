@@ -8,19 +8,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from cspca.clinical import Clinical
     from cspca.detector import Detector
     from cspca.errors import CspcaError
-    from cspca.prediction import Lesion, Prediction
+    from cspca.imaging.clinical import Clinical
+    from cspca.imaging.lesion import Lesion
+    from cspca.prediction import Prediction
 
 __all__ = ["Clinical", "CspcaError", "Detector", "Lesion", "Prediction"]
 __version__ = "0.1.0"
 
 _MODULES = {
-    "Clinical": "clinical",
+    "Clinical": "imaging.clinical",
     "CspcaError": "errors",
     "Detector": "detector",
-    "Lesion": "prediction",
+    "Lesion": "imaging.lesion",
     "Prediction": "prediction",
 }
 

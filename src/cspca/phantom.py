@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cspca.exam import Exam
-from cspca.geometry import Floats, Geometry, Mask, Region
-from cspca.resampling import to_image
+from cspca.imaging.exam import Exam
+from cspca.imaging.geometry import Floats, Geometry, Mask, Region
+from cspca.imaging.resampling import to_image
 
 Triple = tuple[float, float, float]
 

@@ -1,127 +1,128 @@
 """What the detector found in one exam, on the T2's own grid."""
 
-from dataclasses import dataclass, replace
-from enum import StrEnum
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage
 
 from cspca.errors import InputError
-from cspca.geometry import Geometry, Region
-from cspca.likelihood import Calibration, LikelihoodKind
-from cspca.model.manifest import ModelIdentity
-from cspca.resampling import resample_region, to_image
+from cspca.imaging.clinical import Clinical, DensitySource
+from cspca.imaging.exam import Exam
+from cspca.imaging.geometry import Geometry, Region
+from cspca.imaging.lesion import Lesion
+from cspca.imaging.resampling import resample, resample_region, to_image
+from cspca.model.calibration import LikelihoodKind
+from cspca.model.manifest import Manifest, ModelIdentity
+from cspca.model.threshold import Threshold
+from cspca.pipeline.findings import Findings
+from cspca.pipeline.lesions import native_lesions
+from cspca.pipeline.measurements import dimensions_mm
 
 
-class Side(StrEnum):
-    """The patient's side, from the middle of the gland."""
-
-    LEFT = "left"
-    RIGHT = "right"
-    MIDLINE = "midline"
-
-
-class Flag(StrEnum):
-    """A reason not to rely on a result."""
-
-    NO_GLAND = "No prostate was found in view, so this is not a negative result: check the scans."
-    GLAND_CUT_OFF = "The prostate reaches the edge of the scan, so part of it may not have been examined."
-    ADC_INCOMPLETE = "The ADC map misses part of the prostate, so that part was not examined."
-
-
-@dataclass(frozen=True, kw_only=True)
-class Lesion:
-    """One lesion candidate.
-
-    Attributes:
-        score: From 0 to 1; its value in the detection map.
-        disagreement: The standard deviation of the score over the folds.
-        mean_adc: In 10⁻⁶ mm²/s.
-        region: Its voxels, on `geometry`.
-        geometry: The T2's grid.
-    """
-
-    score: float
-    disagreement: float
-    mean_adc: float
-    side: Side
-    region: Region
-    geometry: Geometry
-
-    @property
-    def volume_ml(self) -> float:
-        return self.region.voxels * self.geometry.voxel_ml
-
-    @property
-    def position_mm(self) -> tuple[float, ...]:
-        """The centroid in patient space (LPS)."""
-        return tuple(self.geometry.to_patient(self.region.centroid).tolist())
-
-    @cached_property
-    def longest_diameter_mm(self) -> float:
-        """The greatest distance, in any direction, between the centres of two of its voxels."""
-        from scipy.spatial import ConvexHull, distance
-
-        surface = self.region.mask & ~ndimage.binary_erosion(self.region.mask)
-        points = self.geometry.to_patient(np.argwhere(surface))
-        if len(points) > 100:
-            points = points[ConvexHull(points, qhull_options="QJ").vertices]
-        return float(distance.pdist(points).max(initial=0.0))
-
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Prediction:
     """The result for one exam.
 
     Attributes:
-        likelihood: Of csPCa, from 0 to 1. `likelihood_kind` says whether it is a probability.
-        psa_density: The PSA density that went into the likelihood, if one did.
+        likelihood: Of csPCa, from 0 to 1, or None if the exam could not be scored. `flags` then says why.
+        likelihood_kind: Whether the likelihood is a probability.
         lesions: Highest score first. They neither overlap nor touch.
-        geometry: The T2's grid.
-        working_gland: The gland on `working_grid`; `gland` is the same on the T2's grid.
+        threshold: From which a lesion is `suspicious`.
+        psa_density: In ng/mL², if it is known; `psa_density_source` says how.
+        age: The patient's, in years, if it was given.
+        findings: The networks' output, on the working grid.
+        exam: The scans as they were scored. A case of a prepared data set has none.
     """
 
-    likelihood: float
+    likelihood: float | None
     likelihood_kind: LikelihoodKind
-    psa_density: float | None
     lesions: tuple[Lesion, ...]
-    flags: tuple[Flag, ...]
+    threshold: Threshold | None
+    psa_density: float | None
+    psa_density_source: DensitySource | None
+    age: float | None
     model: ModelIdentity
-    geometry: Geometry
-    working_gland: Region
-    working_grid: Geometry
+    findings: Findings
+    exam: Exam | None = None
+
+    @classmethod
+    def of(
+        cls,
+        findings: Findings,
+        manifest: Manifest,
+        *,
+        model: ModelIdentity,
+        clinical: Clinical,
+        exam: Exam | None = None,
+    ) -> Self:
+        """Score findings with a model's ranking, threshold and calibration."""
+        lesions = native_lesions(findings, ranking=manifest.ranking, threshold=manifest.threshold)
+        is_measured = manifest.finds_gland and not findings.flags
+        density, source = clinical.density_given(
+            findings.gland.voxels * findings.grid.voxel_ml if is_measured else None
+        )
+        likelihood, kind = None, LikelihoodKind.UNDETERMINED
+        if findings.is_determined:
+            top_score = lesions[0].score if lesions else 0.0
+            likelihood = manifest.calibration.likelihood(top_score, density, clinical.age)
+            kind = manifest.calibration.kind
+        return cls(
+            likelihood=likelihood,
+            likelihood_kind=kind,
+            lesions=lesions,
+            threshold=manifest.threshold,
+            psa_density=density,
+            psa_density_source=source,
+            age=clinical.age,
+            model=model,
+            findings=findings,
+            exam=exam,
+        )
 
     @property
     def top_score(self) -> float:
         return self.lesions[0].score if self.lesions else 0.0
 
-    def checked(self, *, adc: str) -> Self:
-        """Refuse a result whose low score could be no more than a gap in the ADC map, which `adc` names."""
-        if Flag.ADC_INCOMPLETE in self.flags:
-            raise InputError(f"{adc} misses part of the prostate: give an ADC map that covers all of it.")
-        return self
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """Reasons to think that a scan is not what it was given as."""
+        from_reading, sources = (self.exam.doubts, self.exam.sources) if self.exam else ((), {})
+        return (*from_reading, *(doubt.sentence(sources.get(doubt.scan)) for doubt in self.findings.doubts))
 
-    def calibrated(self, calibration: Calibration, psa_density: float | None) -> Self:
-        """The same findings, with the likelihood that a calibration gives them, unless it is undetermined."""
-        if Flag.NO_GLAND in self.flags:
-            return self
-        return replace(
-            self,
-            likelihood=calibration.likelihood(self.top_score, psa_density),
-            likelihood_kind=calibration.kind,
-            psa_density=psa_density if calibration.uses(psa_density) else None,
-        )
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """All reasons not to rely on this result, as sentences."""
+        return (*(flag.value for flag in self.findings.flags), *self.doubts)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was missing, repaired or moved."""
+        return self.exam.notes if self.exam else ()
+
+    def refuse_if_doubted(self) -> None:
+        """Raise `InputError` with the first doubt, if there is one."""
+        if self.doubts:
+            raise InputError(self.doubts[0])
+
+    @property
+    def geometry(self) -> Geometry:
+        """The T2's grid."""
+        return self.findings.native
 
     @cached_property
     def gland(self) -> Region:
-        return resample_region(self.working_gland, self.working_grid, self.geometry)
+        return resample_region(self.findings.gland, self.findings.grid, self.geometry)
 
     @property
     def gland_volume_ml(self) -> float:
         return self.gland.voxels * self.geometry.voxel_ml
+
+    @property
+    def gland_dimensions_mm(self) -> tuple[float, ...]:
+        """From side to side, front to back, and head to foot."""
+        return dimensions_mm(self.findings.gland, self.findings.grid)
 
     def detection_map(self) -> sitk.Image:
         """The PI-CAI detection map: float32, each lesion's score on a background of 0."""
@@ -133,3 +134,15 @@ class Prediction:
     def gland_mask(self) -> sitk.Image:
         """The whole gland: 8-bit, 1 on a background of 0."""
         return to_image(self.gland.dense(self.geometry.shape), self.geometry)
+
+    def probabilities(self) -> sitk.Image:
+        """The networks' mean probability of lesion at each voxel: float32, and 0 where they did not look."""
+        findings = self.findings
+        window = to_image(findings.probability.astype(np.float32), findings.grid.within(findings.window))
+        return to_image(resample(window, self.geometry), self.geometry)
+
+    def __repr__(self) -> str:
+        likelihood = "None" if self.likelihood is None else f"{self.likelihood:.2f}"
+        suspicious = sum(lesion.suspicious for lesion in self.lesions)
+        counts = f"{suspicious} suspicious of {len(self.lesions)} candidates, {len(self.flags)} flags"
+        return f"Prediction(likelihood={likelihood}, {counts})"

@@ -9,10 +9,10 @@ import threading
 import pytest
 
 import troublemaker
-from cspca.batch.pool import Failure, WorkerPool
-from cspca.batch.progress import progress
-from cspca.batch.ranks import Rank
 from cspca.errors import CspcaError
+from cspca.system.progress import progress
+from cspca.system.ranks import Rank
+from cspca.system.workers import Failure, WorkerPool
 
 
 def test_a_crash_or_an_error_costs_only_its_job_and_leaks_nothing(capfd):
@@ -41,7 +41,7 @@ def test_questions_are_answered_here_and_a_failed_answer_costs_only_its_job():
 
 def test_workers_end_when_their_parent_is_killed(tmp_path):
     code = (
-        "import os, sys, pathlib, time, troublemaker; from cspca.batch.pool import WorkerPool\n"
+        "import os, sys, pathlib, time, troublemaker; from cspca.system.workers import WorkerPool\n"
         "with WorkerPool(troublemaker.report_and_wait, [path := pathlib.Path(sys.argv[1])], workers=1):\n"
         "    while not path.exists(): time.sleep(0.02)\n"
         "    os.kill(os.getpid(), 9)"

@@ -21,13 +21,13 @@ from typer.testing import CliRunner
 
 from cspca import Detector
 from cspca.batch.output import OutputFolder
-from cspca.batch.ranks import Rank
 from cspca.cli import app
 from cspca.errors import CspcaError
-from cspca.exam import Exam
+from cspca.imaging.exam import Exam
 from cspca.model.manifest import STARTER_MODEL, read_manifest
 from cspca.phantom import phantom
-from cspca.storage import write_json
+from cspca.system.ranks import Rank
+from cspca.system.storage import write_json
 from cspca.writers.result import read_result
 from dicom_builder import write_study
 from findings import findings

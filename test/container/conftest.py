@@ -7,13 +7,14 @@ import safetensors.torch
 import torch
 
 from cspca.challenge.inputs import write_scans
-from cspca.likelihood import Calibration
+from cspca.challenge.reference import write_reference
+from cspca.model.calibration import Calibration
+from cspca.model.extraction import Extraction
 from cspca.model.graph import Convolution
-from cspca.model.manifest import Extraction, Manifest, Member, Provenance
+from cspca.model.manifest import Manifest, Member, Provenance
+from cspca.model.view import Framing, View
 from cspca.phantom import phantom
-from cspca.reference import write_reference
-from cspca.storage import write_json
-from cspca.views import Framing, View
+from cspca.system.storage import write_json
 
 
 def _write_model(folder, *, name="toy", gland_level=1.05, lesion_level=1.35, steepness=10.0, extraction="peaks"):

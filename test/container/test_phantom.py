@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from cspca.cli import app
 from cspca.errors import CspcaError
-from cspca.geometry import Geometry
+from cspca.imaging.geometry import Geometry
 from cspca.phantom import phantom
 
 

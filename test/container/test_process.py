@@ -11,10 +11,10 @@ import SimpleITK as sitk
 from cspca import Detector
 from cspca.challenge.layout import DETECTION_MAP, LIKELIHOOD, model_in_use
 from cspca.challenge.rules import read_valid_outcome
-from cspca.geometry import Geometry, Region
+from cspca.imaging.flags import Flag
+from cspca.imaging.geometry import Geometry, Region
 from cspca.model.manifest import STARTER_MODEL
 from cspca.phantom import phantom
-from cspca.prediction import Flag
 from cspca.readers.grand_challenge import CLINICAL_FILE, SOCKETS
 from grand_challenge_job import outside_faults, write_job
 

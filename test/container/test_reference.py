@@ -5,17 +5,18 @@ import numpy as np
 import pytest
 import torch
 
-from cspca import Detector, reference
+from cspca import Detector
+from cspca.challenge import reference
+from cspca.challenge.reference import compare_with_reference, read_reference, write_reference
+from cspca.challenge.submission import Submission
 from cspca.errors import ModelError
 from cspca.model import ensemble
 from cspca.model.manifest import STARTER_MODEL
-from cspca.outcome import Outcome
 from cspca.phantom import phantom
-from cspca.reference import compare_with_reference, read_reference, write_reference
 
 
 def outcome_of(folder):
-    return Outcome.of(Detector.load(folder).predict_exam(phantom().exam))
+    return Submission.of(Detector.load(folder).predict_exam(phantom().exam))
 
 
 def test_the_starter_model_repeats_its_reference():
@@ -69,7 +70,7 @@ def cubes(*lesions, likelihood=0.5):
     scores = np.zeros((4, 4, 40), dtype=np.float32)
     for start, score in lesions:
         scores[:, :, start : start + 10] = score
-    return Outcome(scores, likelihood)
+    return Submission(scores, likelihood)
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import SimpleITK as sitk
 from cspca.challenge.layout import DETECTION_MAP, LIKELIHOOD
 from cspca.challenge.rules import read_valid_outcome
 from cspca.errors import InputError
-from cspca.geometry import Geometry
-from cspca.resampling import to_image
+from cspca.imaging.geometry import Geometry
+from cspca.imaging.resampling import to_image
 
 GRID = Geometry((6, 5, 4), (0.5, 0.5, 3.0), (1.0, 2.0, 3.0), (1, 0, 0, 0, 0.8, -0.6, 0, 0.6, 0.8))
 MOVED = Geometry(GRID.size, GRID.spacing, (1.0, 2.01, 3.0), GRID.direction)

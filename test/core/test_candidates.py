@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given, strategies
 from scipy import ndimage
 
-from cspca.candidates import Candidate, argmax_candidates, peak_candidates
-from cspca.components import TOUCHING, components
-from cspca.geometry import Box, Geometry, Region
-from cspca.lesions import native_lesions
-from cspca.prediction import Side
-from cspca.working import WorkingExam, working_grid
+from cspca.imaging.components import TOUCHING, components
+from cspca.imaging.geometry import Box, Geometry, Region
+from cspca.imaging.sectors import Side
+from cspca.imaging.working import WorkingExam, working_grid
+from cspca.pipeline.candidates import Candidate, argmax_candidates, peak_candidates
+from cspca.pipeline.lesions import native_lesions
 
 SHAPE = (12, 64, 64)
 GLAND = Region(Box((2, 12, 12), (8, 40, 30)), np.ones((8, 40, 30), dtype=bool))

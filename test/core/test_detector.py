@@ -7,11 +7,11 @@ import pytest
 import SimpleITK as sitk
 
 from cspca import Clinical, CspcaError, Detector
-from cspca.geometry import Geometry
-from cspca.likelihood import LikelihoodKind
-from cspca.prediction import Flag
+from cspca.imaging.flags import Flag
+from cspca.imaging.geometry import Geometry
+from cspca.imaging.resampling import to_image
+from cspca.model.calibration import LikelihoodKind
 from cspca.readers.scans import read_exam
-from cspca.resampling import to_image
 from same_result import assert_same, overlap
 
 

@@ -12,14 +12,14 @@ from pathlib import Path
 import pytest
 
 from cspca import CspcaError, Detector
-from cspca.outcome import Outcome
+from cspca.challenge.reference import compare_with_reference, read_reference
+from cspca.challenge.submission import Submission
 from cspca.phantom import phantom
-from cspca.reference import compare_with_reference, read_reference
-from cspca.storage import read_versioned
+from cspca.system.storage import read_versioned
 from cspca.writers.result import read_result
 from cspca_training.dataset import Dataset
-from cspca_training.run import RunRecord
-from cspca_training.training import train
+from cspca_training.train.run import RunRecord
+from cspca_training.train.training import train
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def resume(stored):
 
 
 def test_the_model_gives_the_result_that_it_gave(stored):
-    found = Outcome.of(Detector.load(stored / "run/model").predict_exam(phantom().exam))
+    found = Submission.of(Detector.load(stored / "run/model").predict_exam(phantom().exam))
     assert found.scores.any()
     assert compare_with_reference(found, stored / "run/model").faults == []
 

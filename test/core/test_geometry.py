@@ -3,7 +3,7 @@ import SimpleITK as sitk
 from hypothesis import given, strategies
 from scipy.spatial.transform import Rotation
 
-from cspca.geometry import Box, Geometry, Region
+from cspca.imaging.geometry import Box, Geometry, Region
 
 seeds = strategies.integers(0, 10_000)
 

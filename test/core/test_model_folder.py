@@ -3,8 +3,9 @@ import shutil
 
 import pytest
 
-from cspca import CspcaError, Detector, hardware
+from cspca import CspcaError, Detector
 from cspca.model.manifest import STARTER_MODEL
+from cspca.system import hardware
 
 
 @pytest.fixture

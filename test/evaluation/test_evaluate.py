@@ -16,9 +16,9 @@ from typer.testing import CliRunner
 
 from cspca.cli import app
 from cspca.errors import InputError
-from cspca.geometry import Box
-from cspca.quiet import import_quietly
-from cspca.resampling import to_image
+from cspca.imaging.geometry import Box
+from cspca.imaging.resampling import to_image
+from cspca.system.quiet import import_quietly
 from cspca.writers.folder import write_predictions
 from cspca.writers.metaimage import write_regions
 from cspca.writers.summary import Entry, Status, write_summary

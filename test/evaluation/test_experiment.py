@@ -11,7 +11,8 @@ from typer.testing import CliRunner
 
 from cspca.cli import app
 from cspca.errors import InputError
-from cspca.storage import write_json
+from cspca.system.storage import write_json
+from cspca_training.cli.overrides import parse_settings
 from cspca_training.dataset import Dataset, case_folder, write_case_arrays
 from cspca_training.evaluation.scores import Metric
 from cspca_training.experiment import running
@@ -21,7 +22,6 @@ from cspca_training.experiment.plan import NamedSet, plan_experiment
 from cspca_training.experiment.results import Cell, read_row, read_rows, row_path
 from cspca_training.experiment.sweep import paper_grid
 from cspca_training.experiment.tables import write_tables
-from cspca_training.overrides import parse_settings
 from cspca_training.recipe import load_recipe
 from scored_cohort import ELSEWHERE, write_dataset
 

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from cspca.cli import app
 from cspca.errors import InputError
-from cspca.geometry import Box
+from cspca.imaging.geometry import Box
 from cspca_training.dataset import Annotation
 from cspca_training.evaluation.boxes import read_boxes
 from cspca_training.evaluation.folders import score_folder

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from cspca.components import components
-from cspca.geometry import Region
-from cspca.quiet import import_quietly
+from cspca.imaging.components import components
+from cspca.imaging.geometry import Region
+from cspca.system.quiet import import_quietly
 from cspca_training.dataset import Annotation
 from cspca_training.evaluation.bootstrap import Bootstrap, intervals
 from cspca_training.evaluation.matching import Detection, Match, dice, match_lesions, match_scribbles

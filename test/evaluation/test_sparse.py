@@ -8,8 +8,8 @@ import pytest
 import SimpleITK as sitk
 
 from cspca.errors import InputError
-from cspca.geometry import Geometry
-from cspca.resampling import to_image
+from cspca.imaging.geometry import Geometry
+from cspca.imaging.resampling import to_image
 from cspca_training.evaluation import sparse
 from scored_cohort import ELSEWHERE, GRID, LESION
 

@@ -3,9 +3,9 @@ import os
 import pytest
 import SimpleITK as sitk
 
-from cspca.geometry import Geometry
+from cspca.imaging.geometry import Geometry
+from cspca.imaging.resampling import to_image
 from cspca.phantom import phantom
-from cspca.resampling import to_image
 
 
 @pytest.fixture(scope="session")

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from cspca.errors import InputError
 from cspca_training.dataset import Annotation, Case, GlandSource
+from cspca_training.labels.labelling import patient_of
+from cspca_training.labels.picai_labels import read_picai_labels
 from cspca_training.preparation.folds import Split, assign_folds
-from cspca_training.preparation.labelling import patient_of
-from cspca_training.preparation.picai_labels import read_picai_labels
 
 
 def case(name, positive=False):

@@ -3,16 +3,16 @@ import pytest
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
-from cspca.components import components
 from cspca.errors import InputError
-from cspca.geometry import Geometry
-from cspca.resampling import to_image
-from cspca.working import WorkingExam, working_grid
+from cspca.imaging.components import components
+from cspca.imaging.geometry import Geometry
+from cspca.imaging.resampling import to_image
+from cspca.imaging.working import WorkingExam, working_grid
 from cspca_training.dataset import Annotation, GlandSource
-from cspca_training.preparation.annotation import annotate
-from cspca_training.preparation.labelling import CaseLabels, Unlabelled
-from cspca_training.preparation.legend import Legend
-from cspca_training.preparation.masks import mask_files
+from cspca_training.labels.annotation import annotate
+from cspca_training.labels.labelling import CaseLabels, Unlabelled
+from cspca_training.labels.legend import Legend
+from cspca_training.labels.masks import mask_files
 
 TILT = tuple(Rotation.from_euler("x", 17, degrees=True).as_matrix().ravel())
 T2W = Geometry((480, 64, 8), (0.5, 0.5, 3.0), (-100.0, 31.0, -40.0), TILT)

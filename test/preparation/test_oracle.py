@@ -5,13 +5,13 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from cspca.exam import Exam
-from cspca.geometry import Geometry, Region
-from cspca.preprocessing import to_working_grid
-from cspca.quiet import import_quietly
-from cspca.resampling import to_image
-from cspca.working import SPACING
-from cspca_training.preparation.masks import Drawing
+from cspca.imaging.exam import Exam
+from cspca.imaging.geometry import Geometry, Region
+from cspca.imaging.resampling import to_image
+from cspca.imaging.working import SPACING
+from cspca.pipeline.grid import to_working_grid
+from cspca.system.quiet import import_quietly
+from cspca_training.labels.masks import Drawing
 
 
 def ramps_and_ball(grid):

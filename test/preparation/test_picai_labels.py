@@ -1,7 +1,7 @@
 import pytest
 
-from cspca_training.preparation.masks import read_lesion_mask
-from cspca_training.preparation.picai_labels import read_picai_labels
+from cspca_training.labels.masks import read_lesion_mask
+from cspca_training.labels.picai_labels import read_picai_labels
 
 
 @pytest.fixture(scope="module")

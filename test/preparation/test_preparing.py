@@ -12,13 +12,13 @@ from typer.testing import CliRunner
 from cspca.cli import app
 from cspca.errors import CspcaError
 from cspca.phantom import phantom
-from cspca.preprocessing import to_working_grid
+from cspca.pipeline.grid import to_working_grid
 from cspca.writers.result import RESULT_NAME, read_result
 from cspca_training.dataset import Annotation, Dataset, GlandSource
+from cspca_training.labels.legend import Legend
 from cspca_training.preparation import preparing, sources
 from cspca_training.preparation.case import finished_record, prepare_case
 from cspca_training.preparation.exclusions import Reason
-from cspca_training.preparation.legend import Legend
 from cspca_training.preparation.summary import Summary
 from scribble_builder import FORMS, write_form
 

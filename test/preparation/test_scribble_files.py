@@ -4,14 +4,14 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from cspca.errors import InputError
-from cspca.geometry import Geometry
-from cspca.resampling import to_image
-from cspca.working import WorkingExam, working_grid
+from cspca.imaging.geometry import Geometry
+from cspca.imaging.resampling import to_image
+from cspca.imaging.working import WorkingExam, working_grid
 from cspca_training.dataset import Annotation, GlandSource
-from cspca_training.preparation.annotation import annotate
-from cspca_training.preparation.labelling import CaseLabels, Unlabelled
-from cspca_training.preparation.legend import Legend, Meaning
-from cspca_training.preparation.scribble_files import read_scribbles, scribble_files
+from cspca_training.labels.annotation import annotate
+from cspca_training.labels.labelling import CaseLabels, Unlabelled
+from cspca_training.labels.legend import Legend, Meaning
+from cspca_training.labels.scribble_files import read_scribbles, scribble_files
 from scribble_builder import FORMS, write_fcsv, write_form, write_label_map, write_markups, write_segmentation
 
 TILT = tuple(Rotation.from_euler("xz", [17, 4], degrees=True).as_matrix().ravel())

@@ -2,12 +2,12 @@ import pytest
 
 from cspca.errors import InputError
 from cspca.phantom import phantom
-from cspca.preprocessing import to_working_grid
+from cspca.pipeline.grid import to_working_grid
 from cspca_training.dataset import Annotation
-from cspca_training.preparation import picai_labels
-from cspca_training.preparation.annotation import annotate
+from cspca_training.labels import picai_labels
+from cspca_training.labels.annotation import annotate
+from cspca_training.labels.legend import Legend
 from cspca_training.preparation.exclusions import Reason
-from cspca_training.preparation.legend import Legend
 from cspca_training.preparation.sources import find_entries
 from dicom_builder import write_study
 

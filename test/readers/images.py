@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import SimpleITK as sitk
 
-from cspca.geometry import Geometry
-from cspca.readers.discovery import find_cases
-from cspca.resampling import to_image
+from cspca.imaging.geometry import Geometry
+from cspca.imaging.resampling import to_image
+from cspca.readers.discovery.search import find_cases
 
 SCANS = ("t2w", "adc", "hbv")
 

@@ -7,8 +7,8 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from cspca.errors import InputError
-from cspca.geometry import Geometry
-from cspca.readers.discovery import find_cases
+from cspca.imaging.geometry import Geometry
+from cspca.readers.discovery.search import find_cases
 from dicom_builder import ADC, DCE, DWI, T2W, save, series, uid, write_series, write_study
 from readers.images import assert_same_image, assert_same_scans, mapped, moved, only_case, voxels
 

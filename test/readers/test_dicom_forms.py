@@ -16,7 +16,7 @@ from pydicom import Dataset, uid
 from pydicom.fileset import FileSet
 
 from cspca.errors import InputError
-from cspca.readers.discovery import find_cases
+from cspca.readers.discovery.search import find_cases
 from cspca.readers.scans import read_exam
 from dicom_builder import ADC, DWI, T2W, enhanced, save, series, write_series, write_study
 from readers.images import SCANS, assert_same_image, assert_same_scans, each_scan, mapped, only_case, voxels

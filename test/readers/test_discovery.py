@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cspca.errors import InputError
-from cspca.readers import files
 from cspca.readers.cases import CaseSource
-from cspca.readers.discovery import find_cases
-from cspca.readers.names import safe_name, with_unique_names
+from cspca.readers.discovery import files
+from cspca.readers.discovery.names import safe_name, with_unique_names
+from cspca.readers.discovery.search import find_cases
 from readers.images import SCANS, assert_same_scans, only_case, write_volumes
 
 LAYOUTS = {

@@ -9,20 +9,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from cspca.candidates import Candidate
-from cspca.exam import Exam
-from cspca.geometry import Geometry, Region
-from cspca.lesions import native_lesions
-from cspca.prediction import Side
-from cspca.preprocessing import to_working_grid
+from cspca.imaging.exam import Exam
+from cspca.imaging.geometry import Geometry, Region
+from cspca.imaging.resampling import to_image
+from cspca.imaging.scans import Scan
+from cspca.imaging.sectors import Side
+from cspca.pipeline.candidates import Candidate
+from cspca.pipeline.grid import to_working_grid
+from cspca.pipeline.lesions import native_lesions
 from cspca.readers.dicom.elements import read_header
 from cspca.readers.dicom.headers import frames_of
 from cspca.readers.dicom.pixels import SeriesScan
 from cspca.readers.dicom.stacks import stacks_of
-from cspca.readers.files import list_files
-from cspca.readers.volumes import read_volume
-from cspca.resampling import to_image
-from cspca.working import Channel
+from cspca.readers.discovery.files import list_files
+from cspca.readers.volumes.images import read_volume
 from dicom_builder import T2W, write_series
 
 RADIUS_MM = 8
@@ -67,7 +67,7 @@ def test_a_lesion_is_found_and_reported_where_it_is(t2w, adc, origin, offset, su
         sitk.WriteImage(ball(adc, centre=centre, shift=np.add(origin, (5, -4, 2))), Path(folder, f"adc{suffix}"))
         exam = Exam(t2w=read_volume(Path(folder, f"t2w{suffix}")), adc=read_volume(Path(folder, f"adc{suffix}")))
     working = to_working_grid(exam)
-    for channel in (Channel.T2W, Channel.ADC):
+    for channel in (Scan.T2W.channel, Scan.ADC.channel):
         values = working.channels[channel].astype(np.float32) * working.scales[channel]
         dark = Region.of((values > 0) & (values < 1100))
         gland = Region(dark.box.shifted((0, 0, -10)), dark.mask)

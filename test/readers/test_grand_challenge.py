@@ -5,10 +5,10 @@ import uuid
 import pytest
 import SimpleITK as sitk
 
-from cspca.clinical import Clinical
 from cspca.errors import InputError
+from cspca.imaging.clinical import Clinical
+from cspca.imaging.scans import Scan
 from cspca.readers.grand_challenge import CLINICAL_FILE, SOCKETS, is_grand_challenge, read_grand_challenge
-from cspca.readers.scans import Scan
 from readers.images import assert_same_scans, only_case
 
 VALUES = {"patient_age": 73, "PSA_report": 19.18, "PSAD_report": 0.34, "prostate_volume_report": 57.0}

@@ -6,18 +6,18 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from cspca.errors import InputError
-from cspca.geometry import Geometry
+from cspca.imaging.geometry import Geometry
+from cspca.imaging.resampling import to_image
 from cspca.phantom import phantom
+from cspca.readers.checks.plausibility import Sample
 from cspca.readers.dicom.elements import read_header
 from cspca.readers.dicom.headers import frames_of
 from cspca.readers.dicom.pixels import SeriesScan
 from cspca.readers.dicom.stacks import stacks_of
-from cspca.readers.discovery import find_cases
-from cspca.readers.files import list_files
-from cspca.readers.plausibility import Sample
+from cspca.readers.discovery.files import list_files
+from cspca.readers.discovery.search import find_cases
 from cspca.readers.scans import read_exam
-from cspca.readers.volumes import read_geometry
-from cspca.resampling import to_image
+from cspca.readers.volumes.images import read_geometry
 from readers.images import each_scan, mapped, moved, scans_of, voxels
 
 
@@ -94,7 +94,7 @@ def test_most_high_b_scans_are_refused_as_the_adc_though_a_coil_shades_them_like
         coarse = sitk.Shrink(exam.t2w, (2, 2, 1))
         t2w, hbv = (coil_shaded(image, coarse, gain=2) for image in (coarse, exam.hbv))
         level = Sample.of(hbv, label="hbv", t2w=Geometry.of(t2w)).level
-        doubts += read_exam(t2w=t2w, adc=hbv * (1800 / level), strict=False).doubts
+        doubts += read_exam(t2w=t2w, adc=hbv * (1800 / level), allow_doubts=True).doubts
     assert sum("as a high b-value scan is" in doubt for doubt in doubts) >= 7
 
 
@@ -200,7 +200,7 @@ def test_an_implausible_scan_is_refused_or_when_lenient_doubted(exam, cause):
     scans = scans_of(exam) | DOUBTFUL[cause](exam)
     with pytest.raises(InputError, match=cause) as refusal:
         read_exam(**scans)
-    lenient = read_exam(**scans, strict=False)
+    lenient = read_exam(**scans, allow_doubts=True)
     assert lenient.doubts[0] == str(refusal.value)
     assert (lenient.hbv is None) == (cause.startswith("hbv") or scans["hbv"] is None)
 
@@ -210,4 +210,4 @@ def test_a_t2_of_absurd_extent_is_refused_even_when_lenient(exam, scale):
     t2w = sitk.Image(exam.t2w)
     t2w.SetSpacing(np.multiply(t2w.GetSpacing(), scale))
     with pytest.raises(InputError, match="voxel size in millimetres"):
-        read_exam(t2w=t2w, adc=exam.adc, strict=False)
+        read_exam(t2w=t2w, adc=exam.adc, allow_doubts=True)

@@ -7,8 +7,8 @@ import SimpleITK as sitk
 from msgspec.structs import replace
 from scipy.spatial.transform import Rotation
 
-from cspca.geometry import Geometry
-from cspca.resampling import resample, to_image
+from cspca.imaging.geometry import Geometry
+from cspca.imaging.resampling import resample, to_image
 from dicom_builder import ADC, T2W, write_series, write_study
 from readers.images import each_scan, mapped, moved, only_case, scans_of, voxels
 from same_result import assert_same, overlap

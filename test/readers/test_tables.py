@@ -1,12 +1,12 @@
 import pytest
 
-from cspca.clinical import Clinical
 from cspca.errors import InputError
-from cspca.readers import tables
+from cspca.imaging.clinical import Clinical
 from cspca.readers.cases import CaseSource, Identity
-from cspca.readers.discovery import find_cases
-from cspca.readers.joining import join_clinical
-from cspca.readers.tables import read_table
+from cspca.readers.discovery.search import find_cases
+from cspca.readers.tables import table as tables
+from cspca.readers.tables.joining import join_clinical
+from cspca.readers.tables.table import read_table
 
 FORMS = {
     "plain": b"patient_id,psa\n007,7.5\n8,\n",

@@ -9,10 +9,10 @@ import pytest
 import SimpleITK as sitk
 
 from cspca.errors import InputError
-from cspca.geometry import Geometry
-from cspca.readers.nifti import PERMISSIVE
-from cspca.readers.volumes import FORMATS, read_geometry, read_image, read_volume
-from cspca.resampling import to_image
+from cspca.imaging.geometry import Geometry
+from cspca.imaging.resampling import to_image
+from cspca.readers.volumes.images import FORMATS, read_geometry, read_image, read_volume
+from cspca.readers.volumes.nifti import PERMISSIVE
 from readers.images import assert_same_image, voxels, write_volumes
 
 SROW = 280
@@ -131,7 +131,7 @@ def test_what_is_no_scan_is_refused_by_name_and_cause(tmp_path, content, cause):
 def test_reading_volumes_imports_neither_pydicom_nor_torch(exam, tmp_path):
     write_volumes(exam, tmp_path)
     script = (
-        "import pathlib, sys, cspca.readers.grand_challenge; from cspca.readers.discovery import find_cases\n"
+        "import pathlib, sys, cspca.readers.grand_challenge; from cspca.readers.discovery.search import find_cases\n"
         "find_cases(pathlib.Path(sys.argv[1]))[0].read(); print('pydicom' in sys.modules)\n"
         "import cspca.readers.dicom.studies; print('torch' in sys.modules)"
     )

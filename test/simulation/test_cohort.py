@@ -10,13 +10,13 @@ from typer.testing import CliRunner
 
 from cspca.cli import app
 from cspca.errors import CspcaError, InputError
-from cspca.geometry import NOTHING, Geometry
+from cspca.imaging.geometry import NOTHING, Geometry
+from cspca.imaging.resampling import resample, to_image
 from cspca.readers.scans import read_exam
-from cspca.resampling import resample, to_image
 from cspca_training.dataset import Dataset
-from cspca_training.preparation.labelling import CaseLabels, patient_of
-from cspca_training.preparation.masks import read_lesion_mask
-from cspca_training.preparation.picai_labels import ZONES, read_picai_labels
+from cspca_training.labels.labelling import CaseLabels, patient_of
+from cspca_training.labels.masks import read_lesion_mask
+from cspca_training.labels.picai_labels import ZONES, read_picai_labels
 from cspca_training.simulation.anatomy import draw_anatomy, read_anatomy
 from cspca_training.simulation.cohort import simulate
 from cspca_training.simulation.fields import regridded

@@ -11,9 +11,9 @@ import pytest
 import SimpleITK as sitk
 
 from cspca import Detector
+from cspca.challenge.submission import Submission
 from cspca.challenge.upload import UNVERIFIED_QUOTA
 from cspca.model.manifest import STARTER_MODEL, read_manifest
-from cspca.outcome import Outcome
 from grand_challenge_job import outside_faults, write_job
 
 ROOT = Path(__file__).parents[2]
@@ -148,7 +148,7 @@ def test_three_dicom_studies_in_one_folder_give_three_results(run, shared, tmp_p
         shutil.copyfile(path, tmp_path / "export" / uuid.uuid4().hex)
     assert run(tmp_path / "export").stderr == ""
     results = [
-        Outcome(
+        Submission(
             sitk.GetArrayFromImage(sitk.ReadImage(path.with_name("cspca_detection_map.mha"))),
             json.loads(path.read_text())["likelihood"],
         )
@@ -158,6 +158,6 @@ def test_three_dicom_studies_in_one_folder_give_three_results(run, shared, tmp_p
     detector = Detector.load()
     for case in ("11373/11373_1001396", "10795/10795_1000811"):
         scans = {scan: shared / f"data/exams/{case}_{scan}.mha" for scan in ("t2w", "adc", "hbv")}
-        expected = Outcome.of(detector.predict(**scans))
+        expected = Submission.of(detector.predict(**scans))
         comparable = [result for result in results if result.scores.shape == expected.scores.shape]
         assert [] in [result.differences(expected) for result in comparable], case

@@ -4,9 +4,9 @@ import msgspec
 import numpy as np
 import pytest
 
-from cspca.likelihood import Calibration, LikelihoodKind
+from cspca.model.calibration import Calibration, LikelihoodKind
 from cspca_training.dataset import Annotation
-from cspca_training.finishing.calibration import ScoredCase, fit_calibration
+from cspca_training.train.calibration import ScoredCase, fit_calibration
 from toy_dataset import toy_case
 
 

@@ -6,9 +6,9 @@ import torch
 from cspca import Detector
 from cspca.phantom import phantom
 from cspca_training.evaluation.scoring import score_predictions
-from cspca_training.fitting import fold as fitting
-from cspca_training.run import FoldFolder
-from cspca_training.training import train
+from cspca_training.train import fold as fitting
+from cspca_training.train.run import FoldFolder
+from cspca_training.train.training import train
 from same_result import assert_same
 from toy_dataset import tiny_recipe
 
@@ -18,8 +18,8 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 @pytest.mark.parametrize("full_precision", [False, True])
 def test_cuda_agrees_with_float32_on_the_cpu(full_precision):
     on_gpu = Detector.load(full_precision=full_precision)
-    assert on_gpu.ensemble.device.type == "cuda"
-    assert on_gpu.ensemble.precision == (torch.float32 if full_precision else torch.float16)
+    assert on_gpu.device.type == "cuda"
+    assert on_gpu.precision == (torch.float32 if full_precision else torch.float16)
     expected = Detector.load(device="cpu", full_precision=True).predict_exam(phantom().exam)
     assert_same(on_gpu.predict_exam(phantom().exam), expected)
 

@@ -8,13 +8,13 @@ import torch
 
 from cspca import Detector
 from cspca_training.dataset import Dataset
-from cspca_training.distributed import process_group, rank, world_size
-from cspca_training.fitting.step import Stepper
-from cspca_training.losses import Targets
-from cspca_training.network import build_network
+from cspca_training.network.dynunet import build_network
+from cspca_training.network.losses import Targets
 from cspca_training.recipe import RECIPE_NAMES
 from cspca_training.sampling.bank import Bank
 from cspca_training.sampling.sampler import Batch, Sampler
+from cspca_training.train.distributed import process_group, rank, world_size
+from cspca_training.train.step import Stepper
 from toy_dataset import tiny_recipe
 
 CPU = torch.device("cpu")

@@ -5,8 +5,8 @@ import math
 import pytest
 import torch
 
-from cspca.working import Tissue
-from cspca_training import losses
+from cspca.imaging.working import Tissue
+from cspca_training.network import losses
 from cspca_training.recipe import RECIPE_NAMES, load_recipe
 
 ONLY_BACKGROUND, ONLY_GLAND, ONLY_LESION, ANY, NOT_BACKGROUND = (1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 1, 1), (0, 1, 1)

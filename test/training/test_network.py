@@ -3,9 +3,9 @@ import torch
 from monai.networks.nets import DynUNet
 
 from cspca.model.network import Network, channels_last
-from cspca_training.export import restore_weights, stored_weights, trace_layers
-from cspca_training.layers import FastDropout, FastInstanceNorm
-from cspca_training.network import build_network
+from cspca_training.network.dynunet import build_network
+from cspca_training.network.export import restore_weights, stored_weights, trace_layers
+from cspca_training.network.layers import FastDropout, FastInstanceNorm
 from cspca_training.recipe import load_recipe
 from toy_dataset import tiny_recipe
 

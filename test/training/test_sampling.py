@@ -5,18 +5,18 @@ import numpy as np
 import pytest
 import torch
 
-from cspca.geometry import Box, Region
-from cspca.preprocessing import to_working_grid
+from cspca.imaging.geometry import Box, Region
+from cspca.imaging.working import Tissue
+from cspca.pipeline.grid import to_working_grid
+from cspca.pipeline.normalisation import central_box, grid_centre, network_input
 from cspca.readers.scans import read_exam
-from cspca.views import central_box, grid_centre, network_input
-from cspca.working import Tissue
 from cspca_training.dataset import Annotation, Dataset, GlandSource
+from cspca_training.labels import classes as marks
+from cspca_training.labels.scribbles import scribble_lesions
 from cspca_training.preparation.preparing import prepare
 from cspca_training.recipe import RECIPE_NAMES, Strategy, load_recipe
-from cspca_training.sampling import marks
 from cspca_training.sampling.bank import Bank
 from cspca_training.sampling.sampler import Sampler
-from cspca_training.scribbles import scribble_lesions
 from toy_dataset import toy_case
 
 CPU = torch.device("cpu")

@@ -4,13 +4,13 @@ import torch
 from hypothesis import given, strategies
 from scipy import ndimage
 
-from cspca.components import components
-from cspca.geometry import Region
-from cspca.working import working_grid
-from cspca_training.preparation.masks import read_mask
-from cspca_training.preparation.picai_labels import read_picai_labels
+from cspca.imaging.components import components
+from cspca.imaging.geometry import Region
+from cspca.imaging.working import working_grid
+from cspca_training.labels.masks import read_mask
+from cspca_training.labels.picai_labels import read_picai_labels
+from cspca_training.labels.scribbles import scribble_lesions, valid_circles
 from cspca_training.recipe import Strategy
-from cspca_training.scribbles import scribble_lesions, valid_circles
 
 DISC_AREAS = {0: 1, 1: 5, 2: 13, 3: 29}
 

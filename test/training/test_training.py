@@ -11,14 +11,14 @@ from cspca import CspcaError, Detector
 from cspca.model.manifest import STARTER_MODEL, read_manifest
 from cspca.writers.result import read_result
 from cspca_training.dataset import Dataset
-from cspca_training.finishing import validation
-from cspca_training.finishing.description import describe_model
-from cspca_training.fitting import fold as fitting
-from cspca_training.fitting.schedule import Plan
-from cspca_training.initial_model import InitialModel
 from cspca_training.recipe import RECIPE_NAMES, load_recipe
-from cspca_training.run import FoldFolder
-from cspca_training.training import train
+from cspca_training.train import fold as fitting
+from cspca_training.train import validation
+from cspca_training.train.description import describe_model
+from cspca_training.train.initial_model import InitialModel
+from cspca_training.train.run import FoldFolder
+from cspca_training.train.schedule import Plan
+from cspca_training.train.training import train
 from toy_dataset import tiny_recipe, write_toy_dataset
 
 

@@ -14,7 +14,7 @@ import pydicom
 import pytest
 from pydicom import Dataset, uid
 
-from cspca.prediction import Flag
+from cspca.imaging.flags import Flag
 from cspca.writers.dicom.objects import write_dicom
 from cspca.writers.result import Result
 from findings import OBLIQUE, negative, without_gland

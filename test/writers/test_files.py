@@ -11,12 +11,12 @@ import pytest
 import SimpleITK as sitk
 
 from cspca.errors import CspcaError
-from cspca.geometry import Geometry
-from cspca.prediction import Flag
+from cspca.imaging.flags import Flag
+from cspca.imaging.geometry import Geometry
 from cspca.readers.cases import Identity
 from cspca.writers.folder import write_predictions
 from cspca.writers.lookup import write_lookup
-from cspca.writers.picai import write_detection_map, write_gland_mask
+from cspca.writers.maps import write_detection_map, write_gland_mask
 from cspca.writers.result import read_result
 from cspca.writers.table import write_table
 from findings import LEFT_BEHIND, OBLIQUE, negative, without_gland

@@ -13,12 +13,13 @@ from PIL import Image, ImageColor
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from cspca.geometry import Geometry
-from cspca.prediction import Flag
-from cspca.writers.pages import write_index, write_report
-from cspca.writers.picture import draw
-from cspca.writers.result import ChosenInput, Result
-from cspca.writers.scene import PANEL, Scene, lesion_colour
+from cspca.imaging.flags import Flag
+from cspca.imaging.geometry import Geometry
+from cspca.imaging.scans import ChosenInput
+from cspca.writers.report.pages import write_index, write_report
+from cspca.writers.report.picture import draw
+from cspca.writers.report.scene import PANEL, Scene, lesion_colour
+from cspca.writers.result import Result
 from cspca.writers.summary import Entry, Status
 from findings import LEFT_BEHIND, RIGHT_IN_FRONT, findings, negative, without_gland
 

@@ -18,9 +18,9 @@ import numpy as np
 from msgspec import Struct
 
 from cspca.errors import InputError
-from cspca.geometry import Geometry, Mask, Region
-from cspca.storage import read_versioned, whole_file
-from cspca.working import WorkingExam
+from cspca.imaging.geometry import Geometry, Mask, Region
+from cspca.imaging.working import WorkingExam
+from cspca.system.storage import read_versioned, whole_file
 
 FORMAT_VERSION = 1
 INDEX_NAME = "dataset.json"

@@ -11,8 +11,8 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from cspca.errors import InputError
-from cspca.model.manifest import Extraction
-from cspca.views import Framing, View
+from cspca.model.extraction import Extraction
+from cspca.model.view import Framing, View
 
 BUILT_IN = Path(__file__).with_name("recipes")
 RECIPE_NAMES = tuple(sorted(path.stem for path in BUILT_IN.glob("*.toml")))

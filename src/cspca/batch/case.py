@@ -8,16 +8,17 @@ from pathlib import Path
 import SimpleITK as sitk
 from msgspec.structs import replace
 
+from cspca.imaging.exam import Exam
+from cspca.imaging.working import WorkingExam
+from cspca.pipeline.alignment import aligned
+from cspca.pipeline.grid import to_working_grid
 from cspca.prediction import Prediction
-from cspca.preprocessing import to_working_grid
-from cspca.readers.cases import Case, CaseSource
-from cspca.readers.scans import Scan
-from cspca.working import WorkingExam
+from cspca.readers.cases import CaseSource
 from cspca.writers.folder import write_case
-from cspca.writers.pages import REPORT_NAME, write_report
-from cspca.writers.picture import PICTURE_NAME, write_picture
-from cspca.writers.result import ChosenInput, Result
-from cspca.writers.scene import Scene
+from cspca.writers.report.pages import REPORT_NAME, write_report
+from cspca.writers.report.picture import PICTURE_NAME, write_picture
+from cspca.writers.report.scene import Scene
+from cspca.writers.result import Result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,7 @@ class Job:
     source: CaseSource
     fingerprint: str
     folder: Path
+    spacing: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Question:
     """What the process that holds the model is asked to predict."""
 
     exam: WorkingExam
-    psa_density: float | None
+    scans: Exam
 
 
 def process(job: Job) -> Generator[Question, Prediction, Result]:
@@ -43,26 +45,16 @@ def process(job: Job) -> Generator[Question, Prediction, Result]:
     job.folder.mkdir()
     tempfile.tempdir = str(job.folder)  # for unpacking: /tmp may be read-only, and is no place to leave scans
     case = job.source.read()
-    prediction = yield Question(to_working_grid(case.exam), case.exam.clinical.density)
-    adc = next(choice.source for choice in job.source.choices if choice.scan is Scan.ADC)
-    prediction = prediction.checked(adc=adc)
-    result = _described(Result.of(job.source.name, prediction), job, case)
-    scene = Scene.of(case.exam, prediction)
+    exam = aligned(case.exam)
+    prediction = yield Question(to_working_grid(exam, job.spacing), exam)
+    prediction.refuse_if_doubted()
+    result = Result.of(job.source.name, prediction, inputs=job.source.choices, fingerprint=job.fingerprint)
+    scene = Scene.of(exam, prediction)
     write_picture(scene, result, job.folder / PICTURE_NAME)
     write_report(scene, result, job.folder / REPORT_NAME)
     if case.t2w_datasets:
         from cspca.writers.dicom.objects import write_dicom  # volumes need not wait for highdicom
 
-        write_dicom(job.folder, case.exam, prediction, result, case.t2w_datasets)
+        write_dicom(job.folder, exam, prediction, result, case.t2w_datasets)
     write_case(job.folder, prediction, replace(result, files=tuple(sorted(f.name for f in job.folder.iterdir()))))
     return result
-
-
-def _described(result: Result, job: Job, case: Case) -> Result:
-    inputs = {
-        choice.scan.value: ChosenInput(source=choice.source, reason=choice.reason, alternatives=choice.alternatives)
-        for choice in job.source.choices
-    }
-    exam = case.exam
-    notes = (*exam.doubts, *exam.notes)
-    return replace(result, inputs=inputs, adc_factor=exam.adc_factor, notes=notes, fingerprint=job.fingerprint)

@@ -19,12 +19,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from cspca.batch.ranks import Rank
 from cspca.errors import CspcaError
 from cspca.model.manifest import MANIFEST_NAME
 from cspca.readers.cases import CaseSource
+from cspca.system.ranks import Rank
 from cspca.writers.lookup import LOOKUP_NAME
-from cspca.writers.pages import INDEX_NAME
+from cspca.writers.report.pages import INDEX_NAME
 from cspca.writers.result import RESULT_NAME, Result, read_result
 from cspca.writers.summary import COLUMNS, SUMMARY_NAME
 

@@ -8,8 +8,8 @@ from cspca.readers.cases import CaseSource
 def describe(case: CaseSource) -> Iterator[str]:
     """Lines that say which scans a case would use and why, or why it would be refused."""
     yield case.name
-    for choice in case.choices:
-        yield f"  {choice.scan.value}: {choice.source} ({choice.reason})"
+    for scan, choice in case.choices.items():
+        yield f"  {scan}: {choice.source} ({choice.reason})"
         yield from (f"       not chosen: {alternative}" for alternative in choice.alternatives)
     if case.clinical.density is not None:
         yield f"  PSA density: {case.clinical.density:.3g} ng/mL²"

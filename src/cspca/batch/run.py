@@ -12,16 +12,16 @@ from pathlib import Path
 from cspca import __version__
 from cspca.batch.case import Job, process
 from cspca.batch.output import OutputFolder, remedy
-from cspca.batch.pool import Failure, WorkerPool
-from cspca.batch.progress import progress
-from cspca.batch.ranks import Rank
 from cspca.errors import CspcaError
-from cspca.hardware import Device
 from cspca.model.manifest import MANIFEST_NAME, Manifest
 from cspca.readers.cases import CaseSource, short_hash
-from cspca.storage import write_json
+from cspca.system.hardware import Device
+from cspca.system.progress import progress
+from cspca.system.ranks import Rank
+from cspca.system.storage import write_json
+from cspca.system.workers import Failure, WorkerPool
 from cspca.writers.lookup import LOOKUP_NAME, write_lookup
-from cspca.writers.pages import INDEX_NAME, write_index
+from cspca.writers.report.pages import INDEX_NAME, write_index
 from cspca.writers.result import Result
 from cspca.writers.summary import SUMMARY_NAME, Entry, Status, write_summary
 
@@ -81,7 +81,12 @@ class Batch:
             if case.refusal:
                 logger.info(self._settle(case.name, Failure(case.refusal)))
         jobs = [
-            Job(source=case, fingerprint=self._fingerprints[case.name], folder=self.output.staging(case.name))
+            Job(
+                source=case,
+                fingerprint=self._fingerprints[case.name],
+                folder=self.output.staging(case.name),
+                spacing=self.manifest.spacing,
+            )
             for case in cases
             if not case.refusal
         ]
@@ -100,9 +105,11 @@ class Batch:
                 from cspca.detector import Detector  # torch loads while the workers start and read
 
             detector = Detector.load(self.model, device=self.device)
-            logger.info("Model %s, on %s.", detector.identity, detector.ensemble.device)
+            logger.info("Model %s, on %s.", detector.identity, detector.device)
             self._write_overview()  # so that a run that is killed leaves its lookup file, and no outdated summary
-            outcomes = pool.outcomes(lambda asked: detector.predict_working(asked.exam, psa_density=asked.psa_density))
+            outcomes = pool.outcomes(
+                lambda asked: detector.predict_working(asked.exam, clinical=asked.scans.clinical, exam=asked.scans)
+            )
             with progress(len(jobs), "Predicting") as advance:
                 for outcome in outcomes:
                     advance(self._settle(outcome.job.source.name, outcome.value))
@@ -157,5 +164,7 @@ def _without_garbage_collection() -> Iterator[None]:
 
 def _findings(result: Result) -> str:
     count = len(result.lesions)
+    if result.likelihood is None:
+        return " ".join(["undetermined.", *result.flags])
     found = f"likelihood {result.likelihood:.2f}, {count} lesion candidate{'s' * (count != 1)}."
-    return " ".join([found if result.is_determined else "undetermined.", *result.flags])
+    return " ".join([found, *result.flags])

@@ -8,16 +8,16 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from cspca.challenge.layout import DETECTION_MAP, LIKELIHOOD
-from cspca.components import TOUCHING
+from cspca.challenge.submission import Submission
 from cspca.errors import InputError
-from cspca.geometry import Geometry
-from cspca.outcome import Outcome
-from cspca.readers.volumes import read_volume
+from cspca.imaging.components import TOUCHING
+from cspca.imaging.geometry import Geometry
+from cspca.readers.volumes.images import read_volume
 
 GRID_TOLERANCE = 1e-4
 
 
-def read_valid_outcome(output: Path, t2w: Geometry) -> Outcome:
+def read_valid_outcome(output: Path, t2w: Geometry) -> Submission:
     """The result in a job's output folder. It raises `InputError` with the first rule that the result breaks."""
     files = {path.relative_to(output) for path in output.rglob("*") if path.is_file()}
     if files != {DETECTION_MAP, LIKELIHOOD}:
@@ -26,7 +26,7 @@ def read_valid_outcome(output: Path, t2w: Geometry) -> Outcome:
     image = read_volume(output / DETECTION_MAP)
     if fault := _map_fault(image, t2w):
         raise InputError(f"{output / DETECTION_MAP} breaks a PI-CAI rule: {fault}.")
-    return Outcome(sitk.GetArrayFromImage(image), _likelihood(output / LIKELIHOOD))
+    return Submission(sitk.GetArrayFromImage(image), _likelihood(output / LIKELIHOOD))
 
 
 def _map_fault(image: sitk.Image, t2w: Geometry) -> str | None:

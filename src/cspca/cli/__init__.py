@@ -2,22 +2,24 @@
 
 import logging
 import sys
+from importlib.metadata import entry_points
 
 import typer
 
-from cspca.cli import container, demo, evaluate, experiment, predict, prepare, simulate, train
+from cspca.cli import container, demo, predict
 from cspca.errors import CspcaError
-from cspca.hardware import let_idle_threads_sleep
+from cspca.system.hardware import let_idle_threads_sleep
 
 TRAINING_MODULES = {
-    "cspca_training",
     "grand_challenge_metrics",
     "matplotlib",
     "monai",
     "picai_eval",
+    "report_guided_annotation",
     "sklearn",
-    "zlib_ng",
 }
+COMMANDS_GROUP = "cspca.commands"
+"""The entry points of packages that add commands. Each is a function that takes the Typer app."""
 
 app = typer.Typer(
     help="Detect clinically significant prostate cancer in biparametric MRI. Research software, not a medical device.",
@@ -28,14 +30,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(predict.predict)
-app.command()(prepare.prepare)
-app.command()(train.train)
-app.command()(evaluate.evaluate)
-app.command()(experiment.experiment)
-app.command()(experiment.tables)
-app.command()(experiment.sweep)
-app.command()(experiment.nndetection)
-app.command()(simulate.simulate)
+for entry_point in entry_points(group=COMMANDS_GROUP):
+    entry_point.load()(app)
 app.command()(demo.demo)
 app.add_typer(container.app, name="container")
 

@@ -24,8 +24,8 @@ def model(folder: ModelFolder = None) -> None:
     Example: cspca container model runs/first/model
     """
     from cspca.challenge.layout import model_in_use
+    from cspca.challenge.reference import read_reference
     from cspca.detector import Detector
-    from cspca.reference import read_reference
 
     folder = folder or model_in_use()
     detector = Detector.load(folder, device="cpu")
@@ -39,7 +39,7 @@ def reference(folder: Annotated[Path, Argument(help="A model folder.")]) -> None
 
     Example: cspca container reference runs/first/model
     """
-    from cspca.reference import REFERENCE_NAME, write_reference
+    from cspca.challenge.reference import REFERENCE_NAME, write_reference
 
     write_reference(folder)
     echo(f"Wrote {folder / REFERENCE_NAME}")
@@ -68,10 +68,10 @@ def check(
     Example: cspca container check output/
     """
     from cspca.challenge.layout import model_in_use
+    from cspca.challenge.reference import compare_with_reference
     from cspca.challenge.rules import read_valid_outcome
-    from cspca.geometry import Geometry
+    from cspca.imaging.geometry import Geometry
     from cspca.phantom import phantom as make_phantom
-    from cspca.reference import compare_with_reference
 
     outcome = read_valid_outcome(result, Geometry.of(make_phantom().exam.t2w))
     echo("The result follows the PI-CAI rules.")

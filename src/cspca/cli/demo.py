@@ -21,7 +21,7 @@ def demo(
     """
     from cspca.detector import Detector
     from cspca.phantom import phantom
-    from cspca.writers.picture import draw
+    from cspca.writers.report.picture import draw
 
     detector, simulated, picture = Detector.load(model), phantom(), output / "phantom.png"
     echo(f"Model: {detector.identity}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, echo
 
 from cspca.errors import CspcaError
-from cspca.hardware import Device
+from cspca.system.hardware import Device
 
 if TYPE_CHECKING:
     from cspca.batch.run import Batch
@@ -39,10 +39,10 @@ def predict(
     Example: cspca predict export/ -o results/ --clinical psa.csv
     """
     from cspca.batch.output import OutputFolder
-    from cspca.batch.ranks import Rank
     from cspca.batch.run import Batch
     from cspca.model.manifest import STARTER_MODEL, read_manifest
-    from cspca.readers.discovery import find_cases
+    from cspca.readers.discovery.search import find_cases
+    from cspca.system.ranks import Rank
 
     exclude = output if output and OutputFolder(output).lies_in(source) else None
     if dry_run:
@@ -69,7 +69,7 @@ def _show(cases: Sequence["CaseSource"]) -> int:
 
 
 def _run(batch: "Batch") -> int:
-    from cspca.writers.pages import INDEX_NAME
+    from cspca.writers.report.pages import INDEX_NAME
     from cspca.writers.summary import Status
 
     try:

@@ -1,16 +1,17 @@
-"""Class probabilities from the folds' networks."""
+"""Probabilities from networks that share one graph."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
 from cspca.errors import ModelError
-from cspca.hardware import inference_precision
-from cspca.model.graph import Layer
+from cspca.model.graph import CLASSES, Graph
 from cspca.model.network import Network
+from cspca.system.hardware import inference_precision
 
 CPU_BATCH_VOXELS = 8 * 96 * 96
 """Slices go through a CPU in batches of about this size, which stay in its cache."""
@@ -19,26 +20,42 @@ CPU_BATCH_VOXELS = 8 * 96 * 96
 class Ensemble:
     def __init__(
         self,
-        layers: Sequence[Layer],
+        graph: Graph,
         members: Iterable[Mapping[str, Tensor]],
         *,
         device: torch.device,
         full_precision: bool = False,
     ) -> None:
-        self.device = device
+        self.view, self.device = graph.view, device
         self.precision = torch.float32 if full_precision else inference_precision(device)
-        self._networks = [Network(layers, weights, device=device, precision=self.precision) for weights in members]
+        self._stride = graph.stride
+        self._networks = [Network(graph.layers, one, device=device, precision=self.precision) for one in members]
 
     @torch.inference_mode()
-    def probabilities(self, batch: NDArray[np.float32], *, members: int | None = None) -> NDArray[np.float32]:
-        """Softmax outputs (members, classes, z, y, x) for a `network_input`, from the first `members` or from all."""
+    def probabilities(self, batch: NDArray[np.float32], *, rough: bool = False) -> NDArray[np.float32]:
+        """The outputs (members, outputs, z, y, x) for a `network_input`.
+
+        The first three outputs are the softmax of `Tissue`. A network that knows the zones has a fourth: the
+        probability that the gland at a voxel is peripheral zone. A `rough` look takes one member and no mirror image.
+        """
         inputs = torch.from_numpy(batch).to(self.device, self.precision)
-        parts = (
-            inputs.split(max(1, CPU_BATCH_VOXELS // inputs[0, 0].numel())) if self.device.type == "cpu" else [inputs]
-        )
-        logits = torch.stack([torch.cat([network(part) for part in parts]) for network in self._networks[:members]])
-        volumes = logits.transpose(1, 2) if batch.ndim == 4 else logits[:, 0]
-        probabilities = volumes.to(torch.float32, memory_format=torch.contiguous_format).softmax(dim=1).cpu().numpy()
+        networks = self._networks[:1] if rough else self._networks
+        outputs = self._outputs(networks, inputs)
+        if self.view.flip_averaging and not rough:
+            outputs = (outputs + self._outputs(networks, inputs.flip(-1)).flip(-1)) / 2
+        probabilities = outputs.cpu().numpy()
         if not np.isfinite(probabilities).all():
             raise ModelError("The model's output is not finite: its training diverged, so train it again.")
         return probabilities
+
+    def _outputs(self, networks: list[Network], inputs: Tensor) -> Tensor:
+        shape = inputs.shape[2:]
+        shortfall = [-length % stride for length, stride in zip(shape, self._stride, strict=True)]
+        padded = functional.pad(inputs, [side for missing in reversed(shortfall) for side in (0, missing)])
+        at_once = len(padded) if padded.is_cuda else max(1, CPU_BATCH_VOXELS // padded[0, 0].numel())
+        logits = torch.stack([torch.cat([network(part) for part in padded.split(at_once)]) for network in networks])
+        for axis, length in enumerate(shape, start=3):
+            logits = logits.narrow(axis, 0, length)
+        volumes = logits.transpose(1, 2) if self.view.dimensions == 2 else logits[:, 0]
+        volumes = volumes.to(torch.float32, memory_format=torch.contiguous_format)
+        return torch.cat([volumes[:, :CLASSES].softmax(dim=1), volumes[:, CLASSES:].sigmoid()], dim=1)

@@ -4,7 +4,14 @@ Training traces MONAI's DynUNet into this form. Inference then needs no MONAI, w
 ensemble, and a stored model holds no code that a torch upgrade could break.
 """
 
+import math
+
 from msgspec import Struct
+
+from cspca.model.view import View
+
+CLASSES = 3
+"""Background, gland and lesion. A fourth logit, where a network has one, is for the peripheral zone."""
 
 
 class _Layer(Struct, frozen=True, kw_only=True, tag_field="operation"):
@@ -39,4 +46,21 @@ class Concatenation(_Layer, frozen=True, tag="concatenation"):
     pass
 
 
-Layer = Convolution | InstanceNorm | BatchNorm | LeakyRelu | Concatenation
+class Addition(_Layer, frozen=True, tag="addition"):
+    """The sum that ends a residual block."""
+
+
+Layer = Convolution | InstanceNorm | BatchNorm | LeakyRelu | Concatenation | Addition
+
+
+class Graph(Struct, frozen=True, kw_only=True):
+    """A network without its weights: what it sees, and its layers."""
+
+    view: View
+    layers: tuple[Layer, ...]
+
+    @property
+    def stride(self) -> tuple[int, ...]:
+        """What the input's length along each axis must be a multiple of."""
+        steps = [layer.stride for layer in self.layers if isinstance(layer, Convolution) and layer.transposed]
+        return tuple(math.prod(step[axis] for step in steps) for axis in range(self.view.dimensions))

@@ -3,30 +3,27 @@
 import hashlib
 from collections.abc import Iterable
 from enum import StrEnum
+from os import PathLike
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
 from cspca.errors import ModelError
-from cspca.likelihood import Calibration
-from cspca.model.graph import Layer
-from cspca.storage import read_versioned
-from cspca.views import View
+from cspca.model.calibration import Calibration
+from cspca.model.extraction import CandidateLimits, Extraction
+from cspca.model.graph import Graph
+from cspca.model.ranking import Ranking
+from cspca.model.threshold import Threshold
+from cspca.model.view import Framing, View
+from cspca.system.storage import read_versioned
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_NAME = "model.json"
 _PACKAGE = Path(__file__).resolve().parents[1]
 STARTER_MODEL = _PACKAGE / "weights" if (_PACKAGE / "weights").is_dir() else _PACKAGE.parents[1] / "weights"
 """Inside the package in a wheel and in the image, and at the top of a checkout."""
-
-
-class Extraction(StrEnum):
-    """How probabilities become lesion candidates."""
-
-    ARGMAX = "argmax"
-    PEAKS = "peaks"
 
 
 class ExamKind(StrEnum):
@@ -39,11 +36,13 @@ class Member(Struct, frozen=True, kw_only=True):
     """One fold's network.
 
     Attributes:
+        graph: Its place in `Manifest.graphs`.
         chosen_by_score: Its step won on the held-out cases, which flatters its figures on them.
         held_out: It trained on every patient of the model but these.
     """
 
     fold: int
+    graph: int = 0
     file: Annotated[str, Meta(pattern=r"^[\w-]+\.safetensors$")]
     sha256: str
     step: int
@@ -79,14 +78,27 @@ class ModelIdentity(Struct, frozen=True, kw_only=True):
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
+    """All that decides a result, but for the weights. The graphs share one spacing."""
+
     format_version: int = FORMAT_VERSION
     name: str
-    view: View
     extraction: Extraction
+    candidates: CandidateLimits = msgspec.field(default_factory=CandidateLimits)
+    ranking: Ranking | None = None
+    threshold: Threshold | None = None
     calibration: Calibration
     members: Annotated[tuple[Member, ...], Meta(min_length=1)]
     provenance: Provenance
-    layers: tuple[Layer, ...]
+    graphs: Annotated[tuple[Graph, ...], Meta(min_length=1)]
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        return self.graphs[0].view.spacing
+
+    @property
+    def finds_gland(self) -> bool:
+        """Whether it outlines the gland well enough to measure it, which the paper's models do not."""
+        return any(graph.view.framing is Framing.GLAND for graph in self.graphs)
 
     def member(self, fold: int) -> Member:
         members = {member.fold: member for member in self.members}
@@ -95,16 +107,23 @@ class Manifest(Struct, frozen=True, kw_only=True):
         return members[fold]
 
     def identity(self, folds: Iterable[int] | None = None) -> ModelIdentity:
-        # Only what decides results, so that a field added in a later release leaves stored digests valid.
-        weights = [member.sha256 for member in self.members]
-        essence = [self.name, weights, self.view.framing, self.extraction, self.calibration]
         return ModelIdentity(
             name=self.name,
-            digest=hashlib.sha256(msgspec.json.encode(essence)).hexdigest()[:12],
+            digest=hashlib.sha256(msgspec.json.encode(self._what_decides_results())).hexdigest()[:12],
             folds=tuple(folds or (member.fold for member in self.members)),
             real_exams=self.provenance.real_exams,
             simulated_exams=self.provenance.simulated_exams,
         )
+
+    def _what_decides_results(self) -> list[object]:
+        """What the digest is of. Settings that format 1 lacked count only where they differ from its constants."""
+        views = [graph.view for graph in self.graphs]
+        calibration = msgspec.to_builtins(self.calibration)
+        settings = [views, self.candidates, self.ranking, self.threshold, calibration.pop("age")]
+        constants = [[View(framing=views[0].framing, dimensions=views[0].dimensions)], CandidateLimits(), *[None] * 3]
+        weights = [member.sha256 for member in self.members]
+        essence = [self.name, weights, views[0].framing, self.extraction, calibration]
+        return essence if settings == constants else [*essence, *settings]
 
     def trained_on(self, patient: str, folds: Iterable[int]) -> bool:
         """Whether any of these folds' networks has seen the patient."""
@@ -118,7 +137,19 @@ def patient_hash(patient: str) -> str:
     return hashlib.sha256(patient.encode()).hexdigest()[:16]
 
 
+def model_folder(model: str | PathLike[str] | None) -> Path:
+    """The folder of a model that a user named. None and "starter" name the model that cspca comes with."""
+    return STARTER_MODEL if model is None or str(model) == "starter" else Path(model)
+
+
 def read_manifest(folder: Path) -> Manifest:
     if not (folder / MANIFEST_NAME).is_file():
         raise ModelError(f"{folder} has no {MANIFEST_NAME}: name a model folder, such as RUN/model from `cspca train`.")
-    return read_versioned(folder / MANIFEST_NAME, Manifest, newest=FORMAT_VERSION, error=ModelError)
+    return read_versioned(
+        folder / MANIFEST_NAME, Manifest, newest=FORMAT_VERSION, migrations={1: _from_format_1}, error=ModelError
+    )
+
+
+def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had one graph."""
+    return fields | {"graphs": [{"view": fields.get("view"), "layers": fields.get("layers")}]}

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_weights
 
-from cspca.model.graph import BatchNorm, Concatenation, Convolution, InstanceNorm, Layer, LeakyRelu
+from cspca.model.graph import Addition, BatchNorm, Concatenation, Convolution, InstanceNorm, Layer, LeakyRelu
 
 
 def channels_last(tensor: Tensor) -> Tensor:
@@ -61,6 +61,8 @@ class Network:
                 return functional.leaky_relu_(value, slope)
             case Concatenation():
                 return torch.cat(inputs, dim=1)
+            case Addition():
+                return value + inputs[1]
 
 
 def _with_batch_norm_folded(layers: Sequence[Layer], weights: dict[str, Tensor]) -> dict[str, Tensor]:

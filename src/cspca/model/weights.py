@@ -8,7 +8,7 @@ from torch import Tensor
 
 from cspca.errors import ModelError
 from cspca.model.manifest import Member
-from cspca.storage import LFS_POINTER
+from cspca.system.storage import LFS_POINTER
 
 
 def read_weights(folder: Path, member: Member) -> dict[str, Tensor]:

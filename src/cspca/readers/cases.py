@@ -11,22 +11,14 @@ from typing import TYPE_CHECKING, Protocol
 import msgspec
 from msgspec import Struct
 
-from cspca.clinical import Clinical
 from cspca.errors import InputError
-from cspca.exam import Exam
-from cspca.readers.scans import Scan, Volume, assemble_exam
+from cspca.imaging.clinical import Clinical
+from cspca.imaging.exam import Exam
+from cspca.imaging.scans import ChosenInput, Scan
+from cspca.readers.scans import Volume, assemble_exam
 
 if TYPE_CHECKING:
     from pydicom import Dataset
-
-
-class Choice(Struct, frozen=True, kw_only=True):
-    """Which file or series serves as a scan, and why. It holds no folder names, and nothing that names a patient."""
-
-    scan: Scan
-    source: str
-    reason: str
-    alternatives: tuple[str, ...] = ()
 
 
 class Identity(Struct, frozen=True, kw_only=True):
@@ -55,7 +47,7 @@ class StoredScan(Protocol):
 
 
 @dataclass(frozen=True)
-class Case:
+class ReadCase:
     """A case that has been read. DICOM results refer to `t2w_datasets`, which is empty for volumes."""
 
     exam: Exam
@@ -74,7 +66,7 @@ class CaseSource:
 
     name: str
     scans: Mapping[Scan, StoredScan] = field(default_factory=dict)
-    choices: tuple[Choice, ...] = ()
+    choices: Mapping[Scan, ChosenInput] = field(default_factory=dict)
     clinical: Clinical = field(default_factory=Clinical)
     identity: Identity | None = None
     notes: tuple[str, ...] = ()
@@ -93,13 +85,19 @@ class CaseSource:
             repr((stamps, self.choices, msgspec.to_builtins(self.clinical), self.notes, self.refusal)), 32
         )
 
-    def read(self) -> Case:
+    def read(self, *, allow_doubts: bool = False) -> ReadCase:
         """Decode and check the scans."""
         if self.refusal:
             raise InputError(self.refusal)
         volumes = {scan: stored.read() for scan, stored in self.scans.items()}
-        exam = assemble_exam(volumes[Scan.T2W], volumes[Scan.ADC], volumes.get(Scan.HBV), clinical=self.clinical)
-        return Case(replace(exam, notes=exam.notes + self.notes), self.scans[Scan.T2W].datasets())
+        exam = assemble_exam(
+            volumes[Scan.T2W],
+            volumes[Scan.ADC],
+            volumes.get(Scan.HBV),
+            clinical=self.clinical,
+            allow_doubts=allow_doubts,
+        )
+        return ReadCase(replace(exam, notes=exam.notes + self.notes), self.scans[Scan.T2W].datasets())
 
     def refused(self, error: InputError) -> CaseSource:
         """The case with a refusal. An earlier one stands."""

@@ -7,12 +7,13 @@ T2 or ADC is refused, and all else becomes one of the exam's doubts.
 from dataclasses import replace
 from pathlib import Path
 
-from cspca.clinical import Clinical
 from cspca.errors import InputError
-from cspca.exam import Exam
-from cspca.readers.clinical import read_clinical_json
-from cspca.readers.scans import Scan, read_exam
-from cspca.readers.volumes import volume_stem
+from cspca.imaging.clinical import Clinical
+from cspca.imaging.exam import Exam
+from cspca.imaging.scans import Scan
+from cspca.readers.scans import read_exam
+from cspca.readers.tables.clinical import read_clinical_json
+from cspca.readers.volumes.images import volume_stem
 
 SOCKETS = {
     Scan.T2W: "images/transverse-t2-prostate-mri",
@@ -39,7 +40,7 @@ def read_grand_challenge(folder: Path) -> Exam:
             clinical = read_clinical_json(folder / CLINICAL_FILE)
     except InputError as error:
         doubts.append(str(error))
-    exam = read_exam(t2w=t2w, adc=adc, hbv=hbv, clinical=clinical, strict=False)
+    exam = read_exam(t2w=t2w, adc=adc, hbv=hbv, clinical=clinical, allow_doubts=True)
     return replace(exam, doubts=(*exam.doubts, *doubts))
 
 

@@ -3,30 +3,20 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 
 import numpy as np
 import SimpleITK as sitk
 
-from cspca.clinical import Clinical
 from cspca.errors import InputError
-from cspca.exam import Exam
-from cspca.geometry import Geometry
+from cspca.imaging.clinical import Clinical
+from cspca.imaging.exam import Exam
+from cspca.imaging.geometry import Geometry
+from cspca.imaging.scans import Scan
+from cspca.readers.checks.plausibility import ADC_UNITS, Sample, adc_factor, hbv_doubts, pair_doubts
 from cspca.readers.limits import EXTENTS_MM
-from cspca.readers.plausibility import ADC_UNITS, Sample, adc_factor, hbv_doubts, pair_doubts
-from cspca.readers.volumes import as_volume, read_volume
+from cspca.readers.volumes.images import as_volume, read_volume
 
 ScanSource = str | os.PathLike[str] | sitk.Image
-
-
-class Scan(StrEnum):
-    T2W = "t2w"
-    ADC = "adc"
-    HBV = "hbv"
-
-    @property
-    def noun(self) -> str:
-        return {Scan.T2W: "axial T2", Scan.ADC: "ADC map", Scan.HBV: "high b-value scan"}[self]
 
 
 @dataclass(frozen=True)
@@ -44,24 +34,29 @@ def read_exam(
     adc: ScanSource,
     hbv: ScanSource | None = None,
     clinical: Clinical | None = None,
-    strict: bool = True,
+    allow_doubts: bool = False,
 ) -> Exam:
     """Read and check an exam's scans, given as paths or images.
 
     Args:
-        strict: Refuse scans that are not plausibly what they are given as. Otherwise only an unreadable T2 or ADC
-            is refused, the other reasons go into `Exam.doubts`, and a doubtful high b-value scan is left out.
+        allow_doubts: Refuse only an unreadable T2 or ADC, and keep other reasons to distrust them in `Exam.doubts`.
     """
     required = _read(t2w, Scan.T2W), _read(adc, Scan.ADC)
     try:
         optional, doubts = None if hbv is None else _read(hbv, Scan.HBV), []
     except InputError as error:
         optional, doubts = None, [str(error)]
-    return assemble_exam(*required, optional, clinical=clinical or Clinical(), strict=strict, doubts=doubts)
+    return assemble_exam(*required, optional, clinical=clinical or Clinical(), allow_doubts=allow_doubts, doubts=doubts)
 
 
 def assemble_exam(
-    t2w: Volume, adc: Volume, hbv: Volume | None, *, clinical: Clinical, strict: bool = True, doubts: Sequence[str] = ()
+    t2w: Volume,
+    adc: Volume,
+    hbv: Volume | None,
+    *,
+    clinical: Clinical,
+    allow_doubts: bool = False,
+    doubts: Sequence[str] = (),
 ) -> Exam:
     """Check scans against each other and find the ADC's unit. Every exam, from any source, comes through here."""
     grid = Geometry.of(t2w.image)
@@ -71,7 +66,7 @@ def assemble_exam(
     doubts = [*pair_doubts(t2w_sample, adc_sample, hbv=hbv_sample), *doubts]
     if hbv_sample and (found := list(hbv_doubts(hbv_sample, t2w=t2w_sample, adc=adc_sample))):
         hbv, doubts = None, doubts + found
-    if strict and doubts:
+    if doubts and not allow_doubts:
         raise InputError(doubts[0])
     factor = adc_factor(adc_sample) if adc_sample.level else 1.0
     notes = [note for scan in (t2w, adc, hbv) if scan for note in scan.notes]
@@ -79,14 +74,15 @@ def assemble_exam(
         notes.append(f"The ADC map is in {ADC_UNITS[factor]}, and was multiplied by {factor:,.0f}.")
     if not hbv:
         notes.append("There is no high b-value scan.")
-    if clinical.density is None:
-        notes.append("There is no PSA density, nor a PSA with a prostate volume.")
+    if clinical.psa is None and clinical.psa_density is None:
+        notes.append("No PSA was given, so the likelihood rests on the scans alone.")
     return Exam(
         t2w=t2w.image,
         adc=adc.image,
         hbv=hbv.image if hbv else None,
         adc_factor=factor,
         clinical=clinical,
+        sources={scan: volume.label for scan, volume in zip(Scan, (t2w, adc, hbv), strict=True) if volume},
         notes=tuple(notes),
         doubts=tuple(doubts),
     )

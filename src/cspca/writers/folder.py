@@ -1,16 +1,21 @@
 """The layout of an output folder, as far as `cspca evaluate` reads it."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from cspca.model.manifest import MANIFEST_NAME, Manifest
-from cspca.prediction import Prediction
-from cspca.storage import write_json
-from cspca.writers.picai import DETECTION_MAP_NAME, GLAND_MASK_NAME, write_detection_map, write_gland_mask
+from cspca.system.storage import write_json
+from cspca.writers.maps import DETECTION_MAP_NAME, GLAND_MASK_NAME, write_detection_map, write_gland_mask
 from cspca.writers.result import RESULT_NAME, Result
 from cspca.writers.summary import SUMMARY_NAME, Entry, Status, write_summary
+
+if TYPE_CHECKING:
+    from cspca.prediction import Prediction
 
 
 def write_case(folder: Path, prediction: Prediction, result: Result) -> None:

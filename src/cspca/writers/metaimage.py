@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cspca.geometry import Box, Geometry, Region
-from cspca.storage import whole_file
+from cspca.imaging.geometry import Box, Geometry, Region
+from cspca.system.storage import whole_file
 
 ELEMENT_TYPES = {"float32": "MET_FLOAT", "uint8": "MET_UCHAR"}
 ZLIB_HEADER, LAST_BLOCK = b"\x78\x01", b"\x03\x00"

@@ -47,7 +47,7 @@ class Entry:
 
 def by_likelihood(entries: Iterable[Entry]) -> list[Entry]:
     """Results by falling likelihood, then the cases that have none."""
-    return sorted(entries, key=lambda entry: (-entry.result.likelihood if entry.result else 1, entry.case))
+    return sorted(entries, key=lambda entry: (-(entry.result.likelihood or 0) if entry.result else 1, entry.case))
 
 
 def write_summary(entries: Iterable[Entry], path: Path) -> None:

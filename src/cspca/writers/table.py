@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from cspca.storage import whole_file
+from cspca.system.storage import whole_file
 
 Cell = str | float | None
 FORMULA_STARTS = ("=", "+", "-", "@")

@@ -8,7 +8,7 @@ import numpy as np
 import sklearn
 from msgspec import Struct
 
-from cspca.geometry import Floats
+from cspca.imaging.geometry import Floats
 from cspca_training.evaluation.scores import CaseScore, Metric, Scores
 
 PERCENTILES = (2.5, 97.5)

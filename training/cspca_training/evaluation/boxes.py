@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from cspca.errors import InputError
-from cspca.geometry import Box, Geometry, Region
+from cspca.imaging.geometry import Box, Geometry, Region
 from cspca_training.evaluation.maps import DetectionMap
 from cspca_training.evaluation.matching import Detection
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from cspca.storage import whole_file
+from cspca.system.storage import whole_file
 
 
 def literal(text: str) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from cspca.storage import write_json
+from cspca.system.storage import write_json
 from cspca.writers.table import Cell, write_table
 from cspca_training.dataset import Annotation
 from cspca_training.evaluation.bootstrap import Bootstrap

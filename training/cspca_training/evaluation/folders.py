@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from cspca.errors import InputError
-from cspca.hardware import allowed_cores
+from cspca.system.hardware import allowed_cores
 from cspca_training.dataset import Annotation
 from cspca_training.evaluation.boxes import BOXES_SUFFIX, read_boxes
 from cspca_training.evaluation.labels import LabelledCase, LabelSet
@@ -15,7 +15,7 @@ from cspca_training.evaluation.matching import dice
 from cspca_training.evaluation.outputs import Output, OutputSet
 from cspca_training.evaluation.scores import CaseScore, Scores
 from cspca_training.evaluation.scoring import match
-from cspca_training.preparation.labelling import Unlabelled
+from cspca_training.labels.labelling import Unlabelled
 
 MOST_THREADS = 8
 """Each holds a few whole volumes."""

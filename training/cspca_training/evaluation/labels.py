@@ -8,9 +8,9 @@ from pathlib import Path
 from cspca.errors import InputError
 from cspca_training.dataset import INDEX_NAME, Annotation, Case, Dataset
 from cspca_training.evaluation.maps import read_drawing
-from cspca_training.preparation.labelling import CaseLabels, patient_of
-from cspca_training.preparation.masks import Drawing, mask_files, read_lesion_mask
-from cspca_training.preparation.picai_labels import is_picai_labels, read_picai_labels
+from cspca_training.labels.labelling import CaseLabels, patient_of
+from cspca_training.labels.masks import Drawing, mask_files, read_lesion_mask
+from cspca_training.labels.picai_labels import is_picai_labels, read_picai_labels
 from cspca_training.simulation.plan import is_simulated
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cspca.geometry import Floats
+from cspca.imaging.geometry import Floats
 from cspca_training.evaluation.matching import Match, picai_eval
 
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cspca.components import components
 from cspca.errors import InputError
-from cspca.geometry import Box, Geometry, Region
+from cspca.imaging.components import components
+from cspca.imaging.geometry import Box, Geometry, Region
 from cspca_training.evaluation.matching import Detection
 from cspca_training.evaluation.sparse import Sparse, read_sparse
-from cspca_training.preparation.masks import Drawing, label_values
+from cspca_training.labels.masks import Drawing, label_values
 
 SAME_GRID_MM = 0.5
 """Grids of one size whose corners agree this well are one grid, with headers that were rounded differently."""

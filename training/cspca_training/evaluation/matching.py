@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct
 
-from cspca.components import components
-from cspca.geometry import Region, union
-from cspca.quiet import import_quietly
+from cspca.imaging.components import components
+from cspca.imaging.geometry import Region, union
+from cspca.system.quiet import import_quietly
 
 picai_eval = import_quietly("picai_eval")
 

@@ -11,9 +11,9 @@ import msgspec
 from cspca.challenge import layout
 from cspca.errors import InputError
 from cspca.model.manifest import MANIFEST_NAME, Manifest, ModelIdentity, read_manifest
-from cspca.readers.tables import read_table
-from cspca.readers.volumes import volume_stem
-from cspca.writers.picai import DETECTION_MAP_NAME, GLAND_MASK_NAME
+from cspca.readers.tables.table import read_table
+from cspca.readers.volumes.images import volume_stem
+from cspca.writers.maps import DETECTION_MAP_NAME, GLAND_MASK_NAME
 from cspca.writers.result import RESULT_NAME, read_result
 from cspca.writers.summary import SUMMARY_NAME, Status
 from cspca_training.evaluation.boxes import BOXES_SUFFIX

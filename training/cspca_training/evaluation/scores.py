@@ -8,7 +8,7 @@ from statistics import fmean
 
 from msgspec import Struct
 
-from cspca.geometry import Floats
+from cspca.imaging.geometry import Floats
 from cspca_training.dataset import Annotation
 from cspca_training.evaluation.lesion_scores import Curve, LesionScores
 from cspca_training.evaluation.matching import Match, picai_eval

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from cspca.geometry import Region
+from cspca.challenge.submission import challenge_likelihood
+from cspca.imaging.geometry import Region
 from cspca.prediction import Prediction
 from cspca_training.dataset import Annotation, Case, Truth
 from cspca_training.evaluation.matching import Detection, Match, dice, match_lesions, match_scribbles
@@ -20,7 +21,7 @@ def score_prediction(case: Case, truth: Truth, prediction: Prediction) -> CaseSc
         name=case.name,
         patient=case.patient,
         annotation=case.annotation,
-        likelihood=prediction.likelihood,
+        likelihood=challenge_likelihood(prediction),
         matches=match(detections, truth.lesion, case.annotation),
         gland_dice=dice(prediction.gland, truth.gland) if truth.gland.voxels else None,
     )

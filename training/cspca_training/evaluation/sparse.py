@@ -18,8 +18,8 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 from zlib_ng import zlib_ng
 
-from cspca.geometry import Box, Geometry, Region, union
-from cspca.readers.volumes import read_geometry, read_volume
+from cspca.imaging.geometry import Box, Geometry, Region, union
+from cspca.readers.volumes.images import read_geometry, read_volume
 
 NIFTI_TYPES = {2: "u1", 4: "<i2", 8: "<i4", 16: "<f4", 64: "<f8", 512: "<u2"}
 NIFTI_HEADER = struct.Struct("<i66xh36xfff224x4s4x")

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from cspca.geometry import Box, Region
-from cspca.resampling import resample_region
-from cspca.storage import whole_file
-from cspca.views import PAPER_SHAPE
-from cspca.working import Channel, Tissue
+from cspca.imaging.geometry import Box, Region
+from cspca.imaging.resampling import resample_region
+from cspca.imaging.scans import Scan
+from cspca.imaging.working import Tissue
+from cspca.pipeline.normalisation import central_box
+from cspca.system.storage import whole_file
 from cspca_training.dataset import Case, Dataset
 from cspca_training.recipe import Strategy
 
@@ -44,13 +45,19 @@ def read_examples(path: Path) -> dict[str, Planes]:
 
 
 def _planes(detector: "Detector", dataset: Dataset, case: Case) -> Planes:
-    from cspca_training.scribbles import scribble_gland, scribble_lesions  # they need torch, which drawing does not
+    from cspca_training.labels.scribbles import (  # they need torch, which drawing does not
+        scribble_gland,
+        scribble_lesions,
+    )
 
     exam, labels = dataset.exam(case), dataset.labels(case)
     centre = (labels.gland if labels.gland.voxels else labels.lesion).centroid
-    box = Box.about((labels.lesion.widest_slice, *centre[1:]), (1, *PAPER_SHAPE[1:]))
+    box = Box.about((labels.lesion.widest_slice, *centre[1:]), (1, *central_box(exam).shape[1:]))
     scans = box.cut(exam.channels)[:, 0].astype(np.float32)
-    whites = {Channel.T2W: max(float(np.percentile(scans[Channel.T2W], 99.5)), 1e-6), Channel.ADC: WHITE_ADC}
+    whites = {
+        Scan.T2W.channel: max(float(np.percentile(scans[Scan.T2W.channel], 99.5)), 1e-6),
+        Scan.ADC.channel: WHITE_ADC,
+    }
     greys = [255 * np.clip(scans[channel] / white, 0, 1) for channel, white in whites.items()]
     prediction = detector.predict_working(exam)
     lesions = [resample_region(lesion.region, exam.native, exam.grid) for lesion in prediction.lesions]
@@ -58,7 +65,7 @@ def _planes(detector: "Detector", dataset: Dataset, case: Case) -> Planes:
     maps = [
         _tissues(labels.gland, [labels.lesion], box),
         _tissues(scribble_gland(labels.gland, seed=0), [scribbles], box),
-        _tissues(prediction.working_gland, lesions, box),
+        _tissues(prediction.findings.gland, lesions, box),
     ]
     return np.array([*greys, *maps]).astype(np.uint8)
 

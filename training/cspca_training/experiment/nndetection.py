@@ -19,16 +19,17 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from cspca.components import components
 from cspca.errors import InputError
-from cspca.geometry import Box, Geometry, Region
-from cspca.resampling import to_image
-from cspca.storage import whole_file, write_json
-from cspca.views import View, central_box, grid_centre, normalised
-from cspca.working import WorkingExam
+from cspca.imaging.components import components
+from cspca.imaging.geometry import Box, Geometry, Region
+from cspca.imaging.resampling import to_image
+from cspca.imaging.working import WorkingExam
+from cspca.model.view import View
+from cspca.pipeline.normalisation import central_box, grid_centre, normalised
+from cspca.system.storage import whole_file, write_json
 from cspca_training.dataset import Annotation, Case, Dataset
+from cspca_training.labels.scribbles import scribble_lesions
 from cspca_training.recipe import Strategy
-from cspca_training.scribbles import scribble_lesions
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from typing import Self
 from msgspec import Struct
 
 from cspca.errors import InputError
-from cspca.storage import read_versioned
+from cspca.system.storage import read_versioned
 from cspca_training.evaluation.scores import Counts, Metric, Scores
 
 FORMAT_VERSION = 1

@@ -11,18 +11,19 @@ from msgspec.structs import replace
 
 from cspca.detector import Detector
 from cspca.errors import InputError
-from cspca.hardware import Device, select_device
+from cspca.imaging.clinical import Clinical
 from cspca.model.manifest import MANIFEST_NAME, read_manifest
 from cspca.prediction import Prediction
-from cspca.storage import write_json
+from cspca.system.hardware import Device, select_device
+from cspca.system.storage import write_json
 from cspca.writers.result import RESULT_NAME, read_result
 from cspca_training.dataset import Case, Dataset
 from cspca_training.evaluation.scoring import score_predictions
 from cspca_training.experiment.examples import write_examples
 from cspca_training.experiment.plan import NamedSet, PlannedRow, digest
 from cspca_training.experiment.results import Figures, Row, SetResult, examples_path, read_row, row_path
-from cspca_training.run import FoldFolder
-from cspca_training.training import train
+from cspca_training.train.run import FoldFolder
+from cspca_training.train.training import train
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +103,7 @@ def _score(detector: Detector, dataset: Dataset, cases: Sequence[Case], *, oof: 
     """A model's calibration has seen its validation cases, so their likelihoods come from `oof`, where it had not."""
 
     def predict(case: Case) -> Prediction:
-        prediction = detector.predict_working(dataset.exam(case), psa_density=case.psa_density)
+        prediction = detector.predict_working(dataset.exam(case), clinical=Clinical(psa_density=case.psa_density))
         if oof is None:
             return prediction
         return dataclasses.replace(prediction, likelihood=read_result(oof / case.name / RESULT_NAME).likelihood)

@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from cspca.errors import InputError
-from cspca.hardware import Device
+from cspca.system.hardware import Device
 from cspca.writers.table import Cell, write_table
 from cspca_training.evaluation.scores import Metric
 from cspca_training.experiment.plan import NamedSet, digest, plan_row

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
-from cspca.storage import whole_file
+from cspca.system.storage import whole_file
 from cspca.writers import table
 from cspca_training.evaluation.scores import Metric
 from cspca_training.experiment.comparison import MAIN_METRICS, Comparison, cell_of, printed

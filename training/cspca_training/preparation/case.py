@@ -10,16 +10,16 @@ import msgspec
 import SimpleITK as sitk
 
 from cspca import __version__
-from cspca.components import components
-from cspca.geometry import NOTHING, Region
-from cspca.preprocessing import to_working_grid
-from cspca.storage import write_json
-from cspca.working import WorkingExam
+from cspca.imaging.components import components
+from cspca.imaging.geometry import NOTHING, Region
+from cspca.imaging.working import WorkingExam
+from cspca.pipeline.grid import to_working_grid
+from cspca.system.storage import write_json
 from cspca_training.dataset import INDEX_NAME, Annotation, Case, GlandSource, case_folder, write_case_arrays
-from cspca_training.preparation.annotation import annotate, check_lesions_against_gland, check_scribbles_near_gland
+from cspca_training.labels.annotation import annotate, check_lesions_against_gland, check_scribbles_near_gland
+from cspca_training.labels.labelling import Unlabelled
+from cspca_training.labels.legend import Legend
 from cspca_training.preparation.exclusions import Exclusion, Reason
-from cspca_training.preparation.labelling import Unlabelled
-from cspca_training.preparation.legend import Legend
 from cspca_training.preparation.measures import Measures, measure
 from cspca_training.preparation.sources import Entry
 

@@ -3,10 +3,11 @@
 import numpy as np
 from msgspec import Struct
 
-from cspca.components import components
-from cspca.geometry import Region
-from cspca.views import central_box
-from cspca.working import Channel, WorkingExam
+from cspca.imaging.components import components
+from cspca.imaging.geometry import Region
+from cspca.imaging.scans import Scan
+from cspca.imaging.working import WorkingExam
+from cspca.pipeline.normalisation import central_box
 
 QUANTILES = (np.arange(200) + 0.5) / 200
 
@@ -31,12 +32,12 @@ def measure(exam: WorkingExam, whole_lesions: Region) -> Measures:
     return Measures(
         lesion_sizes=[lesion.voxels for lesion in components(whole_lesions)],
         slice_sizes=[size for size in whole_lesions.mask.sum(axis=(1, 2)).tolist() if size],
-        t2w=_quantiles(exam, Channel.T2W),
-        adc=_quantiles(exam, Channel.ADC),
+        t2w=_quantiles(exam, Scan.T2W.channel),
+        adc=_quantiles(exam, Scan.ADC.channel),
     )
 
 
-def _quantiles(exam: WorkingExam, channel: Channel) -> list[float]:
+def _quantiles(exam: WorkingExam, channel: int) -> list[float]:
     crop = exam.channels[channel][central_box(exam).clipped(exam.grid.shape).slices]
     voxels = np.sort(crop[:, ::2, ::2].astype(np.float32), axis=None)
     return (voxels[(QUANTILES * len(voxels)).astype(int)] * exam.scales[channel]).tolist()

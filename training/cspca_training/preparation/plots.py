@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cspca.storage import whole_file
+from cspca.system.storage import whole_file
 from cspca_training.preparation.case import Record
 
 PLOT_NAME = "summary.png"

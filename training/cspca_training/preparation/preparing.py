@@ -8,19 +8,18 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from cspca.batch.pool import Failure, WorkerPool
-from cspca.batch.progress import progress
 from cspca.errors import CspcaError, InputError
-from cspca.geometry import Region
-from cspca.hardware import allowed_cores
-from cspca.prediction import Flag
-from cspca.storage import write_json
-from cspca.working import WorkingExam
+from cspca.imaging.geometry import Region
+from cspca.imaging.working import WorkingExam
+from cspca.system.hardware import allowed_cores
+from cspca.system.progress import progress
+from cspca.system.storage import write_json
+from cspca.system.workers import Failure, WorkerPool
 from cspca_training.dataset import INDEX_NAME, Dataset, Index
+from cspca_training.labels.legend import Legend
 from cspca_training.preparation.case import Record, finished_record, prepare_case
 from cspca_training.preparation.exclusions import Exclusion, Reason
 from cspca_training.preparation.folds import Split, assign_folds
-from cspca_training.preparation.legend import Legend
 from cspca_training.preparation.plots import PLOT_NAME, plot_measures
 from cspca_training.preparation.sources import Entry, find_entries
 from cspca_training.preparation.summary import TABLE_NAME, Summary
@@ -119,9 +118,9 @@ def _prepare_cases(entries: list[Entry], legend: Legend, dataset: Path, workers:
 def model_gland(exam: WorkingExam) -> Region:
     """The gland that the shipped model finds, on the working grid."""
     prediction = _starter().predict_working(exam)
-    if Flag.NO_GLAND in prediction.flags:
+    if not prediction.findings.is_determined:
         raise InputError("The shipped model finds no prostate in it: check the scans, or mark the gland too.")
-    return prediction.working_gland
+    return prediction.findings.gland
 
 
 @cache

@@ -10,17 +10,17 @@ from msgspec.structs import replace
 
 from cspca.errors import InputError
 from cspca.readers.cases import CaseSource, short_hash
-from cspca.readers.discovery import find_cases
-from cspca.readers.joining import KEY_COLUMNS, match_rows
-from cspca.readers.names import safe_name, with_unique_names
-from cspca.readers.tables import Row, read_table
-from cspca.readers.volume_cases import manifest_cases
+from cspca.readers.discovery.names import safe_name, with_unique_names
+from cspca.readers.discovery.search import find_cases
+from cspca.readers.tables.joining import KEY_COLUMNS, match_rows
+from cspca.readers.tables.table import Row, read_table
+from cspca.readers.volumes.cases import manifest_cases
+from cspca_training.labels.labelling import CaseLabels, patient_of
+from cspca_training.labels.masks import mask_files
+from cspca_training.labels.picai_labels import is_picai_labels, read_picai_labels
+from cspca_training.labels.scribble_files import scribble_files
+from cspca_training.labels.table import PROSTATE158_ANATOMY, with_row
 from cspca_training.preparation.exclusions import Exclusion, Reason
-from cspca_training.preparation.label_table import PROSTATE158_ANATOMY, with_row
-from cspca_training.preparation.labelling import CaseLabels, patient_of
-from cspca_training.preparation.masks import mask_files
-from cspca_training.preparation.picai_labels import is_picai_labels, read_picai_labels
-from cspca_training.preparation.scribble_files import scribble_files
 from cspca_training.simulation.plan import is_simulated
 
 PROSTATE158_TABLES = ("train.csv", "valid.csv", "test.csv")

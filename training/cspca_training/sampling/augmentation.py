@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from cspca.views import CEILINGS, PAPER_SHAPE
-from cspca.working import Tissue
-from cspca_training.sampling.samples import Samples, chance, uniform
+from cspca.imaging.working import Tissue
+from cspca_training.sampling.samples import CEILINGS, PAPER_SHAPE, Samples, chance, uniform
 
 WIDTH = PAPER_SHAPE[-1]
 

@@ -9,12 +9,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cspca.geometry import Box
-from cspca.views import PAPER_SHAPE, Framing, View, central_box, grid_centre, normalised
-from cspca.working import Tissue
+from cspca.imaging.geometry import Box
+from cspca.imaging.working import Tissue
+from cspca.model.view import Framing, View
+from cspca.pipeline.normalisation import central_box, grid_centre, normalised
 from cspca_training.dataset import Case, Dataset
+from cspca_training.labels import classes as marks
 from cspca_training.recipe import Recipe
-from cspca_training.sampling import marks
+from cspca_training.sampling.samples import PAPER_SHAPE
 
 GLAND_FIELD = 160
 """Pixels across a gland-framed slice. Crops wander over it, and so teach the network what is not gland."""

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from cspca.working import SPACING, Channel, Tissue
-from cspca_training.sampling import marks
+from cspca.imaging.scans import Scan
+from cspca.imaging.working import SPACING, Tissue
+from cspca_training.labels import classes as marks
+from cspca_training.labels.scribbles import valid_circles, within_reach
 from cspca_training.sampling.samples import Samples, chance, uniform
-from cspca_training.scribbles import valid_circles, within_reach
 from cspca_training.simulation.findings import PRIORS, Findings, depth, draw_findings, paint
 
 SMALLEST_SCRIBBLED_AREA = 6
@@ -39,7 +40,7 @@ def insert_findings(
         free = free | scribbles.flatten(1).any(dim=1)
     count, flags = len(samples.flags), samples.flags[:, 0]
     gland = flags & marks.HOST > 0
-    with_adc = gland & (samples.scans[:, Channel.ADC, 0] > 0)
+    with_adc = gland & (samples.scans[:, Scan.ADC.channel, 0] > 0)
     free = free & (with_adc.sum(dim=(1, 2)) > 0.8 * gland.sum(dim=(1, 2)))
     with_lesion = free & chance(lesion_chance, (count,), flags)
     look_alikes = place(samples, free & chance(look_alike_chance, (count,), flags), significant=False)

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from cspca.imaging.working import Tissue
 from cspca.model.network import channels_last
-from cspca.working import Tissue
-from cspca_training.losses import Targets
+from cspca_training.labels import classes as marks
+from cspca_training.labels.scribbles import within_reach
+from cspca_training.network.losses import Targets
 from cspca_training.recipe import Recipe, Strategy
-from cspca_training.sampling import marks
 from cspca_training.sampling.augmentation import crop_centre, vary_anatomy, vary_scanner
 from cspca_training.sampling.bank import Bank
 from cspca_training.sampling.insertion import insert_findings
 from cspca_training.sampling.samples import Samples
-from cspca_training.scribbles import within_reach
 
 GLAND_SHARE = 0.65
 """With insertion, the share of lesion-free samples that show the gland."""

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+PAPER_SHAPE = (20, 96, 96)
+CEILINGS = (3.0, 3.5, 5.0)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Samples:

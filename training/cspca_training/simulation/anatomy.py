@@ -10,11 +10,11 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from cspca.components import largest_component
 from cspca.errors import InputError
-from cspca.geometry import NOTHING, Box, Geometry, Mask, Region, union
-from cspca_training.preparation.labelling import CaseLabels
-from cspca_training.preparation.masks import Drawing, in_view, read_lesion_mask, read_mask
+from cspca.imaging.components import largest_component
+from cspca.imaging.geometry import NOTHING, Box, Geometry, Mask, Region, union
+from cspca_training.labels.labelling import CaseLabels
+from cspca_training.labels.masks import Drawing, in_view, read_lesion_mask, read_mask
 from cspca_training.simulation.fields import coordinates, smooth_noise, uniform
 from cspca_training.simulation.findings import Findings, depth, draw_findings
 from cspca_training.simulation.priors import PRIORS

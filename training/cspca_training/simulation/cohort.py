@@ -18,15 +18,15 @@ import numpy as np
 import SimpleITK as sitk
 import torch
 
-from cspca.batch.pool import Failure, WorkerPool
-from cspca.batch.progress import progress
 from cspca.errors import CspcaError, InputError
-from cspca.hardware import allowed_cores
-from cspca.resampling import to_image
-from cspca.storage import whole_file, write_json
+from cspca.imaging.resampling import to_image
+from cspca.system.hardware import allowed_cores
+from cspca.system.progress import progress
+from cspca.system.storage import whole_file, write_json
+from cspca.system.workers import Failure, WorkerPool
 from cspca.writers.table import Cell, write_table
-from cspca_training.preparation import picai_labels
-from cspca_training.preparation.labelling import CaseLabels, patient_of
+from cspca_training.labels import picai_labels
+from cspca_training.labels.labelling import CaseLabels, patient_of
 from cspca_training.simulation.anatomy import Anatomy, draw_anatomy, read_anatomy
 from cspca_training.simulation.plan import (
     MEDIAN_VOLUME_ML,

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
 
-from cspca.geometry import Geometry
+from cspca.imaging.geometry import Geometry
 
 
 def uniform(low: float = 0.0, high: float = 1.0) -> float:

@@ -13,17 +13,17 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 from sklearn.linear_model import LogisticRegression
 
-from cspca.components import components
 from cspca.errors import InputError
-from cspca.geometry import Floats
-from cspca.likelihood import density_feature
-from cspca.readers.tables import read_table
-from cspca.readers.volumes import read_volume
-from cspca.resampling import resample
-from cspca.storage import write_json
-from cspca_training.preparation.labelling import CaseLabels, patient_of
-from cspca_training.preparation.masks import read_lesion_mask
-from cspca_training.preparation.picai_labels import read_picai_labels
+from cspca.imaging.components import components
+from cspca.imaging.geometry import Floats
+from cspca.imaging.resampling import resample
+from cspca.model.calibration import density_feature
+from cspca.readers.tables.table import read_table
+from cspca.readers.volumes.images import read_volume
+from cspca.system.storage import write_json
+from cspca_training.labels.labelling import CaseLabels, patient_of
+from cspca_training.labels.masks import read_lesion_mask
+from cspca_training.labels.picai_labels import read_picai_labels
 from cspca_training.simulation.priors import PRIORS_FILE, Contrast, DensityModel, Normal, Priors, Shape, Zone
 
 GLAND_T2 = 220

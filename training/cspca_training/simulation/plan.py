@@ -7,10 +7,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from cspca.clinical import Clinical
 from cspca.errors import InputError
-from cspca.storage import read_versioned
-from cspca_training.preparation.labelling import CaseLabels, patient_of
+from cspca.imaging.clinical import Clinical
+from cspca.system.storage import read_versioned
+from cspca_training.labels.labelling import CaseLabels, patient_of
 from cspca_training.simulation.priors import PRIORS
 from cspca_training.simulation.styles import Scanner
 

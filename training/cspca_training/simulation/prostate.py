@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from cspca.components import components
+from cspca.imaging.components import components
 from cspca_training.simulation.anatomy import Anatomy, Placed, place_finding
 from cspca_training.simulation.fields import smooth_noise, uniform
 from cspca_training.simulation.findings import draw_findings, paint

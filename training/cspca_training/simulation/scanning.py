@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from cspca.geometry import Box, Geometry
+from cspca.imaging.geometry import Box, Geometry
 from cspca_training.simulation.anatomy import Anatomy
 from cspca_training.simulation.fields import coordinates, regridded, smooth_noise, uniform
 from cspca_training.simulation.pelvis import paint_pelvis

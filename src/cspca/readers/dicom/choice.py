@@ -13,13 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cspca.errors import InputError
-from cspca.readers.cases import Choice
+from cspca.imaging.scans import ChosenInput, Scan
+from cspca.readers.checks.plausibility import plane_name
 from cspca.readers.dicom.headers import Content
 from cspca.readers.dicom.kinds import FEWEST_SLICES, Kind, kinds_of
 from cspca.readers.dicom.pixels import ComputedAdc, SeriesScan
 from cspca.readers.dicom.stacks import Stack, capitalised
-from cspca.readers.plausibility import plane_name
-from cspca.readers.scans import Scan
 
 LOWEST_HIGH_B = 800
 HIGHEST_USUAL_B = 2000
@@ -42,7 +41,7 @@ class Preference(NamedTuple):
 @dataclass(frozen=True)
 class Chosen:
     stored: SeriesScan | ComputedAdc
-    choice: Choice
+    choice: ChosenInput
 
 
 def choose(stacks: Sequence[Stack], overrides: Mapping[Scan, str]) -> dict[Scan, Chosen]:
@@ -239,4 +238,4 @@ def _listing(stacks: Sequence[Stack]) -> str:
 
 def _chosen(scan: Scan, stored: SeriesScan | ComputedAdc, reason: str, *, among: Iterable[Stack]) -> Chosen:
     others = tuple(stack.series if scan is Scan.ADC else stack.label for stack in among if stack is not stored.stack)
-    return Chosen(stored, Choice(scan=scan, source=stored.label, reason=reason, alternatives=others))
+    return Chosen(stored, ChosenInput(source=stored.label, reason=reason, alternatives=others))

@@ -18,7 +18,7 @@ from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.filereader import data_element_generator
 from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian
 
-from cspca.readers.files import InputFile
+from cspca.readers.discovery.files import InputFile
 from cspca.readers.limits import LARGEST_MEMBER_BYTES
 
 PREAMBLE_BYTES = 132

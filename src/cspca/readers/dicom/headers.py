@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from cspca.readers.dicom.elements import Elements
-from cspca.readers.files import InputFile
+from cspca.readers.discovery.files import InputFile
 
 GE_OFFSET = 10**9
 SIEMENS_SEQUENCE = re.compile(r"ep_b(\d+)(t|#\d+)?$")

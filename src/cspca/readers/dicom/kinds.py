@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from math import inf
 
+from cspca.readers.checks.plausibility import is_axial
 from cspca.readers.dicom.headers import Content
 from cspca.readers.dicom.stacks import Stack
-from cspca.readers.plausibility import is_axial
 
 FEWEST_SLICES = 8
 THICKEST_T2_MM = 5.5

@@ -13,11 +13,11 @@ from pydicom import Dataset, dcmread
 from pydicom.pixels import pixel_array
 
 from cspca.errors import InputError
+from cspca.imaging.resampling import resample, to_image
 from cspca.readers.dicom.headers import Frame
 from cspca.readers.dicom.stacks import Stack, capitalised
-from cspca.readers.files import InputFile
+from cspca.readers.discovery.files import InputFile
 from cspca.readers.scans import Volume
-from cspca.resampling import resample, to_image
 
 LARGEST_ADC = 4095
 """Where scanners clip their maps, in 10⁻⁶ mm²/s."""

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from cspca.errors import InputError
-from cspca.geometry import Floats, Geometry
+from cspca.imaging.geometry import Floats, Geometry
 from cspca.readers.dicom.headers import Acquisition, Content, Frame
-from cspca.readers.volumes import check_size, is_sheared, shear_reason
+from cspca.readers.volumes.images import check_size, is_sheared, shear_reason
 
 SAME_PLACE_MM = 0.1
 MOST_JITTER = 0.05

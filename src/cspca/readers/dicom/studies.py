@@ -8,16 +8,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cspca.errors import InputError
+from cspca.imaging.scans import Scan
 from cspca.readers.cases import CaseSource, Identity, short_hash
 from cspca.readers.dicom.choice import choose
 from cspca.readers.dicom.elements import read_header
 from cspca.readers.dicom.headers import Acquisition, Frame, Study, frames_of, study_of
 from cspca.readers.dicom.stacks import stacks_of
-from cspca.readers.files import InputFile
-from cspca.readers.joining import KEY_COLUMNS, match_rows
-from cspca.readers.scans import Scan
-from cspca.readers.tables import Row, read_table
-from cspca.readers.volume_cases import WORDS
+from cspca.readers.discovery.files import InputFile
+from cspca.readers.tables.joining import KEY_COLUMNS, match_rows
+from cspca.readers.tables.table import Row, read_table
+from cspca.readers.volumes.cases import WORDS
 
 logger = logging.getLogger(__name__)
 # pydicom logs the values that it finds fault with, and those can be a patient's name or birth date.
@@ -101,7 +101,7 @@ def _with_scans(case: CaseSource, found: Found, rows: list[Row]) -> CaseSource:
     except InputError as error:
         return case.refused(error)
     scans = {scan: each.stored for scan, each in chosen.items()}
-    return replace(case, scans=scans, choices=tuple(each.choice for each in chosen.values()))
+    return replace(case, scans=scans, choices={scan: each.choice for scan, each in chosen.items()})
 
 
 def _overrides(rows: list[Row]) -> dict[Scan, str]:

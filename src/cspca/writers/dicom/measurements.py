@@ -43,7 +43,7 @@ def measurement_report(result: Result, source: Source, seg: hd.seg.Segmentation)
 def _case_group(result: Result, source: Source) -> sr.MeasurementsAndQualitativeEvaluations:
     """With no gland in view there is a warning, and no number that could pass for a negative."""
     numbers = [
-        sr.Measurement(concepts.LIKELIHOOD, result.likelihood, concepts.NO_UNITS),
+        sr.Measurement(concepts.LIKELIHOOD, result.likelihood or 0.0, concepts.NO_UNITS),
         sr.Measurement(concepts.LESION_COUNT, len(result.lesions), concepts.NO_UNITS),
     ]
     group = sr.MeasurementsAndQualitativeEvaluations(

@@ -1,18 +1,23 @@
 """Writing a case's SEG and SR."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydicom import Dataset
 
-from cspca.exam import Exam
-from cspca.prediction import Prediction
-from cspca.storage import whole_file
+from cspca.imaging.exam import Exam
+from cspca.system.storage import whole_file
 from cspca.writers.dicom.measurements import measurement_report
 from cspca.writers.dicom.segmentation import segmentation
 from cspca.writers.dicom.source import Source
 from cspca.writers.result import Result
+
+if TYPE_CHECKING:
+    from cspca.prediction import Prediction
 
 SEG_NAME = "seg.dcm"
 SR_NAME = "sr.dcm"

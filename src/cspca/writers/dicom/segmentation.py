@@ -1,5 +1,9 @@
 """A binary DICOM Segmentation: segment n is lesion n, and the last one is the whole gland."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import highdicom as hd
 import numpy as np
 from PIL import ImageColor
@@ -7,11 +11,13 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from cspca import __version__
-from cspca.geometry import Box
-from cspca.prediction import Prediction
+from cspca.imaging.geometry import Box
 from cspca.writers.dicom.source import Source, plane_position
+from cspca.writers.report.scene import GLAND, lesion_colour
 from cspca.writers.result import DISCLAIMER, Result
-from cspca.writers.scene import GLAND, lesion_colour
+
+if TYPE_CHECKING:
+    from cspca.prediction import Prediction
 
 SERIES_NUMBER = 9001
 

@@ -18,8 +18,8 @@ import SimpleITK as sitk
 from pydicom import Dataset, uid
 from pydicom.valuerep import DA, TM
 
-from cspca.exam import Exam
-from cspca.geometry import Floats, Geometry
+from cspca.imaging.exam import Exam
+from cspca.imaging.geometry import Floats, Geometry
 from cspca.writers.result import Result
 
 TEXTS = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "ReferringPhysicianName")

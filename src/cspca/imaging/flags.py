@@ -1,0 +1,24 @@
+"""Reasons not to rely on a result."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from cspca.imaging.scans import Scan
+
+
+class Flag(StrEnum):
+    """What is wrong with the view of the gland. A result that has one of these is still written."""
+
+    NO_GLAND = "No prostate was found in view, so this is not a negative result: check the scans."
+    GLAND_CUT_OFF = "The prostate reaches the edge of the scan, so part of it may not have been examined."
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Why a scan may not be what it is given as. `reason` ends a sentence that begins with the scan's name."""
+
+    scan: Scan
+    reason: str
+
+    def sentence(self, source: str | None = None) -> str:
+        return f"{source or f'The {self.scan.noun}'} {self.reason}"

@@ -1,0 +1,1 @@
+"""Whether scans are what they are given as."""

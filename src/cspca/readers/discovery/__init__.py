@@ -1,0 +1,1 @@
+"""Finding the cases in whatever a user points at."""

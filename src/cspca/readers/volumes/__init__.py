@@ -1,0 +1,1 @@
+"""Volume files, and the cases that they make."""

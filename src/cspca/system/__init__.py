@@ -1,0 +1,1 @@
+"""The machine: files, hardware, worker processes and progress."""

@@ -1,0 +1,1 @@
+"""The picture, the report and the index."""

@@ -1,1 +1,0 @@
-"""From fitted folds to a model folder and out-of-fold predictions."""

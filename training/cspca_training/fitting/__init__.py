@@ -1,1 +1,0 @@
-"""Fitting one fold. Nothing here needs SimpleITK."""

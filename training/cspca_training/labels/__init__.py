@@ -1,0 +1,1 @@
+"""Masks, scribbles and tables, and which classes they allow a voxel to be."""

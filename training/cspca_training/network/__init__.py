@@ -1,0 +1,1 @@
+"""The network, its losses, and its export to a model folder."""
