@@ -1,0 +1,1 @@
+"""Reviewing results in a browser, and the marks that come of it."""
