@@ -1,7 +1,7 @@
 """Self-contained HTML: a report for each case, and an index of them all."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
@@ -11,6 +11,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
+from cspca.readers.cases import Identity
 from cspca.system.storage import whole_file
 from cspca.writers.lookup import LOOKUP_NAME
 from cspca.writers.report.scene import ADC_WINDOW, GLAND, PANEL, Scene, lesion_colour
@@ -41,7 +42,9 @@ def write_report(scene: Scene, result: Result, path: Path) -> None:
     _write(page.render(result=result, strips=strips, overlays=overlays, key_slices=key_slices, ten_mm=ten_mm), path)
 
 
-def write_index(entries: Iterable[Entry], path: Path, *, has_lookup: bool = False) -> None:
+def write_index(
+    entries: Iterable[Entry], path: Path, *, has_lookup: bool = False, patients: Mapping[str, Identity] | None = None
+) -> None:
     page = _templates().get_template(INDEX_NAME)
     names = {"report": REPORT_NAME, "summary": SUMMARY_NAME, "lookup": LOOKUP_NAME if has_lookup else None}
     _write(page.render(entries=by_likelihood(entries), names=names), path)

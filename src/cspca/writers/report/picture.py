@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from io import BytesIO
 from pathlib import Path
 from textwrap import wrap
 from typing import TYPE_CHECKING
@@ -28,7 +29,21 @@ def draw(exam: Exam, prediction: Prediction, path: Path, *, caption: str | None 
     write_picture(Scene.of(exam, prediction), Result.of("", prediction), path, caption=caption)
 
 
+def picture_png(prediction: Prediction, *, caption: str | None = None) -> bytes:
+    """The picture of a prediction, as the content of a PNG file."""
+    if prediction.exam is None:
+        raise ValueError("A prediction without its exam cannot be drawn.")
+    content = BytesIO()
+    _picture(Scene.of(prediction.exam, prediction), Result.of("", prediction), caption).save(content, "png")
+    return content.getvalue()
+
+
 def write_picture(scene: Scene, result: Result, path: Path, *, caption: str | None = None) -> None:
+    with whole_file(path) as partial:
+        _picture(scene, result, caption).save(partial, compress_level=1)
+
+
+def _picture(scene: Scene, result: Result, caption: str | None) -> Image.Image:
     rows = [
         (_caption(lesion), lesion_colour(lesion.number), scene.widest_slice(region))
         for lesion, region in zip(result.lesions[:MOST_ROWS], scene.lesions, strict=False)
@@ -41,8 +56,7 @@ def write_picture(scene: Scene, result: Result, path: Path, *, caption: str | No
     if len(result.lesions) > MOST_ROWS:
         strips.append(_text(f"The top {MOST_ROWS} of {len(result.lesions)} candidates are shown.", FAINT))
     strips += [_text(f"Model {result.model}", FAINT, size=12), _text(DISCLAIMER, FAINT, size=12)]
-    with whole_file(path) as partial:
-        _stacked(strips).save(partial, compress_level=1)
+    return _stacked(strips)
 
 
 def _row(scene: Scene, z: int) -> Image.Image:
