@@ -8,7 +8,9 @@ import numpy as np
 import SimpleITK as sitk
 
 from cspca.imaging.clinical import Clinical
+from cspca.imaging.geometry import Geometry
 from cspca.imaging.scans import Scan
+from cspca.imaging.working import slice_axis
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -43,12 +45,14 @@ class Exam:
         return {scan: image for scan, image in images if image is not None}
 
     def voxel_hash(self) -> str:
-        """A hash of the T2's voxel values, in sorted order.
+        """A hash of the T2's voxel values: of a checksum of each slice, in sorted order.
 
         It cannot be guessed without the scan, and is the same whatever the file's name, format or order of axes.
         """
-        values = np.sort(sitk.GetArrayViewFromImage(self.t2w).astype("<f4"), axis=None)
-        return hashlib.sha256(values.data).hexdigest()[:32]
+        bits = sitk.GetArrayViewFromImage(self.t2w).astype(np.float32, copy=False).view(np.uint32)
+        slices = np.moveaxis(bits, 2 - slice_axis(Geometry.of(self.t2w)), 0)
+        checksums = np.sort(slices.sum(axis=(1, 2), dtype=np.uint64))
+        return hashlib.sha256(checksums.astype("<u8").tobytes()).hexdigest()[:32]
 
     def __repr__(self) -> str:
         sizes = (f"{scan}={'x'.join(map(str, image.GetSize()))}" for scan, image in self.scans.items())

@@ -1,79 +1,43 @@
 """Lining the diffusion scans up with the T2, for a patient who moved between them.
 
-The shift is the translation that gives T2 and ADC the most mutual information in a block around the gland.
+The shift is the translation at which the edges of T2 and ADC agree best around the middle of the T2, on which a
+prostate scan is planned. Mutual information would do as well on most exams, but a coil's shading misleads it.
 """
 
-from dataclasses import dataclass, replace
-from itertools import product
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
 import SimpleITK as sitk
-from numpy.typing import NDArray
+from scipy import fft
 
 from cspca.imaging.exam import Exam
-from cspca.imaging.geometry import Box, Floats
-from cspca.imaging.scans import Scan
-from cspca.imaging.working import SPACING, WorkingExam, shape_of
-from cspca.pipeline.grid import to_working_grid
-from cspca.pipeline.normalisation import grid_centre
+from cspca.imaging.geometry import Floats, Geometry
+from cspca.imaging.working import SPACING, working_grid
+from cspca.pipeline.edges import PIXEL_MM, Edges, edge_field
+from cspca.pipeline.grid import resampled_scan
 
-Offset = tuple[int, ...]
-"""In voxels of the working grid, as (z, y, x)."""
+STEPS_MM = np.array([SPACING[2], PIXEL_MM, PIXEL_MM])
+"""Of the grid that is searched. Like the next two, it is (z, y, x)."""
+REACH = np.array([4, 13, 13])
+"""The most steps that are tried each way."""
+FOCUS_MM = np.array([15.0, 22.0, 22.0])
+"""The spread of the Gaussian that weights the T2's edges."""
+WIDTH, MOST_SLICES = 80, 26
 
-BINS = 16
-BLOCK_MM = (72.0, 72.0, 39.0)
-REACH = (3, 24, 24)
-"""The largest offset that is tried."""
-COARSE_STEP = 4
-LEAST_SHIFT_MM = 4.0
-LEAST_GAIN = 1.2
-"""A shift is applied only if it multiplies the mutual information by this."""
-
-
-@dataclass(frozen=True, eq=False)
-class Agreement:
-    """T2 and ADC in a block, as quantile bins. The ADC's block is larger by `REACH`."""
-
-    t2w: NDArray[np.uint8]
-    adc: NDArray[np.uint8]
-
-    @classmethod
-    def about(cls, centre: Floats, exam: WorkingExam) -> Self:
-        block = Box.about(centre, shape_of(BLOCK_MM, exam.grid.spacing))
-        t2w, adc = block.cut(exam.channels[Scan.T2W.channel]), block.grown(REACH).cut(exam.channels[Scan.ADC.channel])
-        return cls(_quantile_bins(t2w), _quantile_bins(adc))
-
-    def at(self, offset: Offset, *, stride: int = 2) -> float:
-        """The mutual information in nats, with the ADC read at an offset, over every `stride`th pixel."""
-        moved = self.adc[Box(tuple(np.add(REACH, offset).tolist()), self.t2w.shape).slices]
-        pairs = self.t2w[:, ::stride, ::stride] * BINS + moved[:, ::stride, ::stride]
-        joint = np.bincount(pairs.ravel(), minlength=BINS**2).reshape(BINS, BINS) / pairs.size
-        return _entropy(joint.sum(axis=0)) + _entropy(joint.sum(axis=1)) - _entropy(joint)
-
-    def best_offset(self) -> Offset:
-        """A coarse search of every offset in reach, and then a climb from the best."""
-        in_plane = range(-REACH[1], REACH[1] + 1, COARSE_STEP)
-        coarse = product(range(-REACH[0], REACH[0] + 1), in_plane, in_plane)
-        best: Offset = max(coarse, key=lambda offset: self.at(offset, stride=COARSE_STEP))
-        while True:
-            steps = np.clip(np.add(best, list(product((0, -1, 1), repeat=3))), np.negative(REACH), REACH)
-            better = max(map(tuple, steps.tolist()), key=self.at)
-            if better == best:
-                return best
-            best = better
+RIVAL_DISTANCE_MM, LEAST_LEAD = 8.0, 1.15
+"""The best shift counts only if it beats every shift this far from it by this factor. True pairs lead by 1.25."""
+CLEAR_SHIFT_MM, CLEAR_GAIN = 4.0, 1.3
+"""It is applied if it is this long, or multiplies the agreement by this. Well-aligned exams reach 3.1 mm and 1.25."""
 
 
 def aligned(exam: Exam) -> Exam:
     """The exam with its diffusion scans moved onto the T2, or the exam itself if there is no clear gain."""
-    working = to_working_grid(replace(exam, hbv=None), SPACING)
-    agreement = Agreement.about(grid_centre(working), working)
-    offset = agreement.best_offset()
-    if agreement.at(offset) <= LEAST_GAIN * agreement.at((0, 0, 0)):
+    grid = _search_grid(Geometry.of(exam.t2w))
+    t2w, adc = (edge_field(resampled_scan(image, grid)) for image in (exam.t2w, exam.adc))
+    offset_mm = _clear_offset_mm(_agreement_by_offset(t2w, adc))
+    if offset_mm is None:
         return exam
-    shift = working.grid.to_patient((0, 0, 0)) - working.grid.to_patient(offset)
-    if np.linalg.norm(shift) < LEAST_SHIFT_MM:
-        return exam
+    shift = -grid.axes @ offset_mm[::-1]
     note = f"The diffusion scans were moved by {np.linalg.norm(shift):.0f} mm to line up with the T2."
     return replace(
         exam,
@@ -84,18 +48,48 @@ def aligned(exam: Exam) -> Exam:
     )
 
 
+def _search_grid(t2w: Geometry) -> Geometry:
+    whole = working_grid(t2w)
+    size = (WIDTH, WIDTH, min(whole.size[2], MOST_SLICES))
+    return Geometry.about(whole.centre, size=size, spacing=tuple(STEPS_MM[::-1].tolist()), axes=whole.axes)
+
+
+def _agreement_by_offset(t2w: Edges, adc: Edges) -> Floats:
+    """The weighted correlation of the edges for each offset of the ADC's anatomy, from -REACH to REACH."""
+    middle = (np.array(t2w.shape) - 1) / 2
+    z, y, x = (
+        np.exp(-(((np.arange(length, dtype=np.float32) - centre) * scale) ** 2) / 2).astype(np.float32)
+        for length, centre, scale in zip(t2w.shape, middle, STEPS_MM / FOCUS_MM, strict=True)
+    )
+    weight = z[:, None, None] * y[:, None] * x
+    shape = (fft.next_fast_len(len(t2w) + 2 * REACH[0]), *t2w.shape[1:])  # in plane, the weight is nil at the edges
+    products = fft.ifftn(fft.fftn(adc, shape) * fft.fftn(t2w * weight, shape).conj()).real
+    energy = fft.irfftn(fft.rfftn(np.abs(adc) ** 2, shape) * fft.rfftn(weight, shape).conj(), shape)
+    in_reach = np.ix_(*(np.arange(-steps, steps + 1) for steps in REACH))
+    return products[in_reach] / np.sqrt(np.maximum(energy[in_reach], 1.0))
+
+
+def _clear_offset_mm(agreement: Floats) -> Floats | None:
+    """The offset (z, y, x) of the highest agreement, if it stands out and is worth correcting."""
+    peak = np.array(np.unravel_index(agreement.argmax(), agreement.shape))
+    if (np.abs(peak - REACH) == REACH).any():  # the true one may lie beyond
+        return None
+    distance_mm = np.linalg.norm((np.moveaxis(np.indices(agreement.shape), 0, -1) - peak) * STEPS_MM, axis=-1)
+    if agreement.max() <= LEAST_LEAD * agreement[distance_mm > RIVAL_DISTANCE_MM].max():
+        return None
+    offset_mm = (_between_steps(agreement, peak) - REACH) * STEPS_MM
+    is_clear = np.linalg.norm(offset_mm) >= CLEAR_SHIFT_MM or agreement.max() >= CLEAR_GAIN * agreement[*REACH]
+    return offset_mm if is_clear else None
+
+
+def _between_steps(values: Floats, peak: Floats) -> Floats:
+    """A peak's fractional index, from a parabola through it and its two neighbours along each axis."""
+    steps = np.eye(3, dtype=int)
+    before, after = values[*(peak - steps).T], values[*(peak + steps).T]
+    return peak + (before - after) / (2 * (before - 2 * values[*peak] + after))
+
+
 def _moved(image: sitk.Image, shift: Floats) -> sitk.Image:
     moved = sitk.Image(image)
     moved.SetOrigin((image.GetOrigin() + shift).tolist())
     return moved
-
-
-def _quantile_bins(voxels: NDArray[np.float16]) -> NDArray[np.uint8]:
-    values = voxels.astype(np.float32)
-    edges = np.quantile(values[:, ::2, ::2], np.arange(1, BINS) / BINS)
-    return np.searchsorted(edges, values).astype(np.uint8)
-
-
-def _entropy(shares: Floats) -> float:
-    present = shares[shares > 0]
-    return float(-present @ np.log(present))
