@@ -27,11 +27,6 @@ def attempt(job):
     return job.upper()
 
 
-def ask(job):
-    first = yield job
-    return (yield first)
-
-
 def report_and_wait(path):
     path.write_text(str(os.getpid()))
     time.sleep(60)

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+from operator import length_hint
 
 import pytest
 
@@ -12,39 +13,52 @@ import troublemaker
 from cspca.errors import CspcaError
 from cspca.system.progress import progress
 from cspca.system.ranks import Rank
-from cspca.system.workers import Failure, WorkerPool
+from cspca.system.workers import Failure, Workers
 
 
 def test_a_crash_or_an_error_costs_only_its_job_and_leaks_nothing(capfd):
     jobs = ["a", "crash", "b", "refuse", "bug", "chatter", "torch", "c"]
-    with WorkerPool(troublemaker.attempt, jobs, workers=2) as pool:
-        values = {outcome.job: outcome.value for outcome in pool.outcomes()}
+    with Workers(2) as workers:
+        values = {outcome.job: outcome.value for outcome in workers.map(troublemaker.attempt, jobs)}
     assert [values[job] for job in ("a", "b", "c", "torch", "refuse")] == ["A", "B", "C", False, Failure("Refused.")]
     assert "crashed (Segmentation fault)" in values["crash"].reason
     assert "KeyError in troublemaker.py" in values["bug"].reason
     assert "Doe" not in values["bug"].reason + capfd.readouterr().err
 
 
+def test_the_whole_traceback_is_shown_only_on_request(caplog):
+    assert "KeyError" in Workers(1).run_here(troublemaker.attempt, "bug").reason
+    assert not caplog.text
+    with Workers(1, tracebacks=True) as workers:
+        list(workers.map(troublemaker.attempt, ["bug", "refuse"]))
+    (message,) = caplog.messages
+    assert all(part in message for part in ("Traceback", 'troublemaker.py", line', "KeyError: 'Doe^John'"))
+
+
 def test_a_hang_costs_only_its_job():
-    with WorkerPool(troublemaker.attempt, ["hang", "a", "b"], workers=2, time_limit_s=3) as pool:
-        values = {outcome.job: outcome.value for outcome in pool.outcomes()}
+    with Workers(1, time_limit_s=2) as workers:
+        values = {outcome.job: outcome.value for outcome in workers.map(troublemaker.attempt, ["a", "hang", "b"])}
     assert (values["a"], values["b"]) == ("A", "B")
-    assert "stopped after 3 s" in values["hang"].reason
+    assert "stopped after 2 s" in values["hang"].reason
 
 
-def test_questions_are_answered_here_and_a_failed_answer_costs_only_its_job():
-    with WorkerPool(troublemaker.ask, [3, 0, 4], workers=1) as pool:
-        three, zero, four = (outcome.value for outcome in pool.outcomes(lambda number: 12 // number + 1))
-    assert (three, four) == (3, 4)
-    assert "ZeroDivisionError" in zero.reason
+def test_stages_that_share_the_workers_hold_only_a_few_jobs_at_a_time():
+    jobs, finished = iter(range(-40, 0)), []
+    with Workers(2) as workers:
+        first = workers.map(abs, jobs, prefetch=2)
+        assert length_hint(jobs) == 38
+        for outcome in workers.map(str, (outcome.value for outcome in first)):
+            finished.append(outcome.value)
+            assert 40 - length_hint(jobs) - len(finished) <= 4
+    assert sorted(map(int, finished)) == list(range(1, 41))
 
 
 def test_workers_end_when_their_parent_is_killed(tmp_path):
     code = (
-        "import os, sys, pathlib, time, troublemaker; from cspca.system.workers import WorkerPool\n"
-        "with WorkerPool(troublemaker.report_and_wait, [path := pathlib.Path(sys.argv[1])], workers=1):\n"
-        "    while not path.exists(): time.sleep(0.02)\n"
-        "    os.kill(os.getpid(), 9)"
+        "import os, sys, pathlib, time, troublemaker; from cspca.system.workers import Workers\n"
+        "Workers(1).map(troublemaker.report_and_wait, [path := pathlib.Path(sys.argv[1])], prefetch=1)\n"
+        "while not path.exists(): time.sleep(0.02)\n"
+        "os.kill(os.getpid(), 9)"
     )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     # A worker that lived on would hold the pipe open past the time limit.
@@ -58,7 +72,8 @@ def test_workers_end_when_their_parent_is_killed(tmp_path):
     ("variables", "expected"),
     [
         ("", Rank(0, 1)),
-        ("RANK=1 WORLD_SIZE=4 SLURM_PROCID=0 SLURM_NTASKS=2", Rank(1, 4)),
+        ("RANK=3 WORLD_SIZE=4 LOCAL_RANK=1 SLURM_PROCID=0 SLURM_NTASKS=2 SLURM_LOCALID=0", Rank(3, 4, 1)),
+        ("SLURM_PROCID=5 SLURM_NTASKS=8 SLURM_LOCALID=1", Rank(5, 8, 1)),
         ("SLURM_JOB_ID=9 SLURM_STEP_ID=0 SLURM_PROCID=1 SLURM_NTASKS=8 SLURM_STEP_NUM_TASKS=2", Rank(1, 2)),
         ("SLURM_JOB_ID=9 SLURM_PROCID=0 SLURM_NTASKS=8", Rank(0, 1)),  # a batch script that does not call srun
     ],
