@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import SimpleITK as sitk
+from numpy.typing import NDArray
 from scipy import fft
 
 from cspca.imaging.exam import Exam
@@ -82,7 +83,7 @@ def _clear_offset_mm(agreement: Floats) -> Floats | None:
     return offset_mm if is_clear else None
 
 
-def _between_steps(values: Floats, peak: Floats) -> Floats:
+def _between_steps(values: Floats, peak: NDArray[np.intp]) -> Floats:
     """A peak's fractional index, from a parabola through it and its two neighbours along each axis."""
     steps = np.eye(3, dtype=int)
     before, after = values[*(peak - steps).T], values[*(peak + steps).T]
