@@ -10,9 +10,11 @@ from cspca.errors import InputError
 from cspca.imaging.geometry import NOTHING, Geometry, Region
 from cspca.imaging.working import WorkingExam
 from cspca_training.dataset import Annotation, GlandSource, Labels, Truth
+from cspca_training.labels.drawing import Drawing, ScanGrids
+from cspca_training.labels.grids import in_view
 from cspca_training.labels.labelling import CaseLabels, Unlabelled
 from cspca_training.labels.legend import Legend
-from cspca_training.labels.masks import Drawing, in_view, read_lesion_mask, read_mask
+from cspca_training.labels.masks import read_lesion_mask, read_mask
 from cspca_training.labels.scribble_files import read_scribbles
 
 MOST_OF_GLAND = 0.8
@@ -34,8 +36,8 @@ class Annotated:
 
 def annotate(files: CaseLabels, legend: Legend, exam: WorkingExam) -> Annotated:
     """Lesion scribbles take the place of a lesion mask. A gland mask takes the place of gland scribbles."""
-    scribbles = read_scribbles(files.scribbles, legend, exam.native)
-    annotation, lesions = _lesions(files, scribbles.lesion)
+    scribbles = read_scribbles(files.scribbles, legend, ScanGrids(exam.native))
+    annotation, lesions = _lesions(files, Drawing(scribbles.lesion, exam.native))
     place = Drawing.traced if annotation is Annotation.SCRIBBLES else Drawing.on
     lesion = in_view(place(lesions, exam.grid), exam.grid)
     true_lesion = lesions.on(exam.native)
@@ -43,7 +45,7 @@ def annotate(files: CaseLabels, legend: Legend, exam: WorkingExam) -> Annotated:
         raise _misplaced(files.lesion_mask)
 
     gland_source, true_gland = GlandSource.MODEL, NOTHING
-    gland = in_view(scribbles.gland.traced(exam.grid), exam.grid)
+    gland = in_view(Drawing(scribbles.gland, exam.native).traced(exam.grid), exam.grid)
     if files.gland_mask and (mask := read_mask(files.gland_mask)).region.voxels:
         gland_source, gland, true_gland = GlandSource.MASK, mask.resampled(exam.grid), mask.resampled(exam.native)
         if not gland.voxels:

@@ -52,7 +52,7 @@ def _scribbles(row: Row) -> tuple[Path, ...]:
     """One file, or all the scribble files in a folder."""
     if not (path := _path(row, "scribbles")):
         return ()
-    return tuple(sorted(file for file in path.iterdir() if scribble_stem(file.name))) if path.is_dir() else (path,)
+    return tuple(sorted(file for file in path.iterdir() if scribble_stem(file))) if path.is_dir() else (path,)
 
 
 def _path(row: Row, *names: str) -> Path | None:
