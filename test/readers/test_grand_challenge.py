@@ -36,7 +36,7 @@ def test_a_job_is_read_through_a_link_and_as_a_batch(exam, job, tmp_path):
     assert not is_grand_challenge(tmp_path)
     for read in (read_grand_challenge(tmp_path / "input"), only_case(job).read().exam):
         assert_same_scans(read, exam)
-        assert read.clinical == Clinical(psa=19.18, psa_density=0.34, prostate_volume=57)
+        assert read.clinical == Clinical(psa=19.18, psa_density=0.34, prostate_volume=57, age=73)
         assert read.doubts == read.notes == ()
 
 
@@ -57,7 +57,7 @@ def test_clinical_values_may_be_missing(job, content, density):
         (job / CLINICAL_FILE).write_text(content, encoding="utf-8")
     exam = read_grand_challenge(job)
     assert (exam.clinical.density, exam.doubts) == (density, ())
-    assert any("no PSA" in note for note in exam.notes) == (density is None)
+    assert any("no psa" in note.lower() for note in exam.notes) == (density is None)
 
 
 @pytest.mark.parametrize("content", ["", "[1]", '{"PSA_report": "high"}', '{"PSA_report": Infinity}'])

@@ -22,9 +22,16 @@ if TYPE_CHECKING:
 
 
 class Identity(Struct, frozen=True, kw_only=True):
-    """Whose DICOM study a case is, and where it lies. This belongs in the lookup file and nowhere else."""
+    """Whose study a case is, by its DICOM headers or its manifest, and where it lies. Keep it out of results.
+
+    Attributes:
+        patient_name: As in "Family, Given".
+        study_date: As in 2024-01-31.
+    """
 
     patient_id: str = ""
+    patient_name: str = ""
+    study_date: str = ""
     accession_number: str = ""
     study_uid: str = ""
     path: str
@@ -78,6 +85,10 @@ class CaseSource:
         return {scan: stored.path for scan, stored in self.scans.items() if stored.path}
 
     @property
+    def is_dicom(self) -> bool:
+        return bool(self.identity and self.identity.study_uid) and not self.paths
+
+    @property
     def fingerprint(self) -> str:
         """A hash that changes when the chosen files, the choice or the clinical values do."""
         stamps = [stored.stamp() for stored in self.scans.values()]
@@ -99,7 +110,7 @@ class CaseSource:
         )
         return ReadCase(replace(exam, notes=exam.notes + self.notes), self.scans[Scan.T2W].datasets())
 
-    def refused(self, error: InputError) -> CaseSource:
+    def refused(self, error: InputError | str) -> CaseSource:
         """The case with a refusal. An earlier one stands."""
         return replace(self, refusal=self.refusal or str(error))
 

@@ -9,7 +9,8 @@ from cspca.imaging.scans import Scan
 from cspca.readers.cases import CaseSource, Identity, short_hash
 from cspca.readers.discovery.files import ARCHIVES, InputFile, Listing, list_files
 from cspca.readers.discovery.names import with_unique_names
-from cspca.readers.tables.joining import join_clinical
+from cspca.readers.tables.clinical import join_clinical
+from cspca.readers.tables.sheets import is_table
 from cspca.readers.volumes.cases import manifest_cases, named_cases, scan_named
 from cspca.readers.volumes.images import volume_stem
 
@@ -34,7 +35,7 @@ def find_cases(
     """
     if not os.access(source, os.R_OK):
         raise InputError(f"{source} does not exist or may not be read: check the path and its permissions.")
-    if source.is_file() and source.suffix.lower() in (".csv", ".tsv"):
+    if is_table(source):
         cases = manifest_cases(source)
         cases = with_unique_names(cases, [case.name for case in cases])
     else:
@@ -44,7 +45,7 @@ def find_cases(
             f"{source} holds no case: give MR studies in DICOM, volumes named like CASE_t2w.mha and CASE_adc.mha, "
             "or a CSV manifest with the columns case, t2w and adc."
         )
-    if series and not any(case.identity for case in cases):
+    if series and not any(case.is_dicom for case in cases):
         raise InputError(f"{series} chooses DICOM series, but the input has none: choose volumes with a manifest.")
     return sorted(join_clinical(cases, clinical) if clinical else cases, key=lambda case: case.name)
 

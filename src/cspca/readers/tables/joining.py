@@ -1,135 +1,201 @@
 """Which row of a user's table belongs to which case. A wrong match is worse than none, so doubt is a refusal."""
 
-import logging
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import chain
-from pathlib import Path
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from datetime import date
 
 from cspca.errors import InputError
 from cspca.readers.cases import CaseSource
 from cspca.readers.discovery.names import safe_name
-from cspca.readers.tables.clinical import PROSTATE_VOLUME, PSA, PSA_DENSITY, clinical_of
-from cspca.readers.tables.table import Row, Table, read_table
+from cspca.readers.tables.table import Row, Table
 
-logger = logging.getLogger(__name__)
-
-CASE = ("case", "case_id", "subject_id")
-PATIENT = ("patient_id", "patient", "mrn")
+CASE = ("case", "case_id", "subject_id", "case_name")
+PATIENT = ("patient_id", "patient", "mrn", "participant_id")
 ACCESSION = ("accession_number", "accession", "accession_no")
-KEY_COLUMNS = (*chain.from_iterable(zip(CASE, PATIENT, ACCESSION, strict=True)), "id")
+STUDY_UID = ("study_uid", "study_instance_uid")
+STUDY_DATE = tuple(
+    name
+    for exam in ("study", "mri", "mr", "exam", "examination", "scan", "acquisition")
+    for name in (f"{exam}_date", f"date_of_{exam}", f"date_{exam}")
+)
+KEY_COLUMNS = (CASE[0], PATIENT[0], ACCESSION[0], *CASE[1:], *PATIENT[1:], *ACCESSION[1:], *STUDY_UID, "id")
+NEAR_DAYS = 183
+"""A column that is only called `date` may hold the day of the blood test or biopsy, this far from the study."""
 PICAI_NAME = re.compile(r"(\d+)_\d+")
-ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
+ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+")
 
 
-class Keys(NamedTuple):
-    """What a row or a case is known by, in lower case. An unknown key is empty."""
+@dataclass(frozen=True, kw_only=True)
+class CaseKeys:
+    """What a case is known by, in lower case. A key that is not known is empty.
 
-    case: str
-    accession: str
+    Attributes:
+        patients: Its patient's ID. Where none is recorded, its name, and the first part of a PI-CAI name.
+        recorded: Whether `patients` is a recorded ID.
+    """
+
+    name: str
+    patients: frozenset[str]
+    recorded: bool = False
+    accession: str = ""
+    study_uid: str = ""
+    day: date | None = None
+
+    @classmethod
+    def of(cls, case: CaseSource) -> "CaseKeys":
+        name, identity = case.name.casefold(), case.identity
+        picai = PICAI_NAME.fullmatch(name)
+        keys = cls(name=name, patients=frozenset([name, picai[1] if picai else name]))
+        if not identity:
+            return keys
+        if identity.patient_id:
+            keys = replace(keys, patients=frozenset([identity.patient_id.casefold()]), recorded=True)
+        day = date.fromisoformat(identity.study_date) if identity.study_date else None
+        return replace(keys, accession=identity.accession_number.casefold(), study_uid=identity.study_uid, day=day)
+
+    @property
+    def ids(self) -> set[str]:
+        return {self.name, self.accession, self.study_uid, *self.patients} - {""}
+
+    def without_zeros(self) -> "CaseKeys":
+        """The keys as a spreadsheet leaves them when it takes them for numbers."""
+        patients = frozenset(patient.lstrip("0") for patient in self.patients)
+        return replace(self, name=self.name.lstrip("0"), accession=self.accession.lstrip("0"), patients=patients)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowKeys:
+    """What a row says of whose it is, in lower case.
+
+    Attributes:
+        either: What stands under `id`, which may be a case's name or a patient's ID.
+        picai_name: The name that PI-CAI makes of `patient_id` and `study_id`.
+    """
+
+    row: Row
+    name: str
     patient: str
+    either: str
+    accession: str
+    study_uid: str
+    picai_name: str
 
+    @classmethod
+    def of(cls, row: Row) -> "RowKeys":
+        cells = [row.text(*names) or "" for names in (CASE, PATIENT, ACCESSION, STUDY_UID)]
+        cells.append("" if any(cells) else row.text("id") or "")
+        if any(map(ROUNDED.fullmatch, cells)):
+            raise InputError(f"{row.place} has an ID that a spreadsheet has rounded: save the column as text.")
+        name, patient, accession, study_uid, either = map(str.casefold, cells)
+        picai_name = f"{patient}_{row.text('study_id')}"
+        return cls(
+            row=row,
+            name=safe_name(name) if name else "",
+            patient=patient,
+            either=either,
+            accession=accession,
+            study_uid=study_uid,
+            picai_name=picai_name if not name and PICAI_NAME.fullmatch(picai_name) else "",
+        )
 
-def join_clinical(cases: Sequence[CaseSource], path: Path) -> list[CaseSource]:
-    """Give each case the clinical values of its row."""
-    table = read_table(path, keys=KEY_COLUMNS)
-    if not table.has(*PSA, *PSA_DENSITY):
-        raise InputError(f"{path} has no column named psa or psad: add one, with {PROSTATE_VOLUME[0]} if you have it.")
-    matches = match_rows(cases, table)
-    if not any(matches):
-        logger.warning("No row of %s names any of the cases, so none has clinical values: check its IDs.", path)
-    return [_with_clinical(case, rows) for case, rows in zip(cases, matches, strict=True)]
+    @property
+    def ids(self) -> set[str]:
+        return {self.name, self.patient, self.either, self.accession, self.study_uid, self.picai_name} - {""}
+
+    def names_study(self, case: CaseKeys) -> bool:
+        if case.name and case.name in (self.name, self.picai_name):
+            return True
+        return any(ours and ours == theirs for ours, theirs in self._study_ids(case))
+
+    def names_patient(self, case: CaseKeys) -> bool:
+        """Whether the row names the patient, and no other study of theirs."""
+        if self.either:
+            named = self.either == case.name or self.either in case.patients
+        else:
+            named = bool(self.patient) and self.patient in case.patients
+        if not named or self.name or self.contradicts(case):
+            return False
+        if self.picai_name:
+            return case.day in self.row.dates(*STUDY_DATE)
+        near = self.row.dates("date") if case.day and not self.row.text(*STUDY_DATE) else ()
+        return not near or any(abs(day - (case.day or day)).days <= NEAR_DAYS for day in near)
+
+    def contradicts(self, case: CaseKeys) -> bool:
+        """Whether the row has another patient ID, accession number, study UID or study date than the case."""
+        if case.recorded and self.patient and self.patient not in case.patients:
+            return True
+        if any(ours and theirs and ours != theirs for ours, theirs in self._study_ids(case)):
+            return True
+        days = self.row.dates(*STUDY_DATE) if case.day else ()
+        return bool(days) and case.day not in days
+
+    def _study_ids(self, case: CaseKeys) -> list[tuple[str, str]]:
+        return [(self.accession, case.accession), (self.study_uid, case.study_uid)]
 
 
 def match_rows(cases: Sequence[CaseSource], table: Table) -> list[list[Row] | InputError]:
     """For each case, the rows that name it, or why that is in doubt.
 
-    A row for the case or its accession number wins over one that names only the patient.
+    A row that names the study, by case, accession number or UID, wins over one that names only the patient.
     """
-    index: defaultdict[str, list[tuple[Keys, Row]]] = defaultdict(list)
-    for row in table:
-        keys = _row_keys(row)
-        for key in set(keys) - {""}:
-            index[key].append((keys, row))
-    wanted = [_case_keys(case) for case in cases]
-    studies = Counter(keys.patient for keys in wanted)
-    known = {key for keys in wanted for key in keys}
+    matcher = _Matcher([CaseKeys.of(case) for case in cases], [RowKeys.of(row) for row in table])
     matches: list[list[Row] | InputError] = []
-    for case, keys in zip(cases, wanted, strict=True):
-        nearby = {key.lstrip("0") for key in keys} - known | set(keys)
-        candidates = {row.place: (row_keys, row) for key in sorted(nearby) for row_keys, row in index.get(key, ())}
+    for case in matcher.cases:
         try:
-            matches.append(
-                _rows_of(keys, list(candidates.values()), studies=studies[keys.patient], dicom=bool(case.identity))
-            )
+            matches.append(matcher.rows_of(case))
         except InputError as error:
             matches.append(error)
     return matches
 
 
-def _rows_of(case: Keys, candidates: list[tuple[Keys, Row]], *, studies: int, dicom: bool) -> list[Row]:
-    exact = [(keys, row) for keys, row in candidates if _names_study(keys, case)]
-    for keys, row in exact if dicom else ():
-        if any(ours and theirs and ours != theirs for ours, theirs in zip(case[1:], keys[1:], strict=True)):
-            raise InputError(f"{row.place} names this case, but with another patient ID or accession number: check it.")
-    if exact:
-        return [row for _, row in exact]
-    rows = [row for keys, row in candidates if _names_patient(keys, case)]
-    if rows and studies > 1:
-        raise InputError(
-            f"{rows[0].place} fits {studies} studies of one patient: add a case or accession_number column."
-        )
-    stripped = Keys(*(key.lstrip("0") for key in case))
-    for keys, row in () if rows else candidates:
-        if _names_study(keys, stripped) or _names_patient(keys, stripped):
-            raise InputError(f"{row.place} has this case's ID without its leading zeros: save the column as text.")
-    return rows
+class _Matcher:
+    """Cases and rows, each under every ID that it has."""
 
+    def __init__(self, cases: list[CaseKeys], rows: list[RowKeys]) -> None:
+        self.cases = cases
+        self._cases_by_id: defaultdict[str, list[CaseKeys]] = defaultdict(list)
+        self._rows_by_id: defaultdict[str, list[RowKeys]] = defaultdict(list)
+        for case in cases:
+            for key in case.ids:
+                self._cases_by_id[key].append(case)
+        for row in rows:
+            for key in row.ids:
+                self._rows_by_id[key].append(row)
 
-def _names_study(row: Keys, case: Keys) -> bool:
-    return any(ours and ours == theirs for ours, theirs in zip(case[:2], row[:2], strict=True))
+    def rows_of(self, case: CaseKeys) -> list[Row]:
+        candidates = self._rows_with(case.ids)
+        exact = [keys for keys in candidates if keys.names_study(case)]
+        for keys in exact:
+            if keys.contradicts(case):
+                raise InputError(
+                    f"{keys.row.place} names this case, but with another patient ID, accession number, study UID or "
+                    "study date: check it."
+                )
+        found = exact or [keys for keys in candidates if keys.names_patient(case)]
+        if not found:
+            self._check_leading_zeros(case)
+        elif not exact:
+            self._check_one_study_each(found)
+        return [keys.row for keys in found]
 
+    def _rows_with(self, ids: set[str]) -> list[RowKeys]:
+        rows = {keys for key in ids for keys in self._rows_by_id.get(key, ())}
+        return sorted(rows, key=lambda keys: keys.row.index)
 
-def _names_patient(row: Keys, case: Keys) -> bool:
-    """Whether a row names the patient, and no other study of theirs."""
-    other_study = row.case or (row.accession and case.accession)
-    return bool(row.patient) and row.patient == case.patient and not other_study
+    def _check_one_study_each(self, rows: list[RowKeys]) -> None:
+        for keys in rows:
+            studies = sum(map(keys.names_patient, self._cases_by_id[keys.patient or keys.either]))
+            if studies > 1:
+                raise InputError(
+                    f"{keys.row.place} fits {studies} studies: add a column named case, accession_number or study_date."
+                )
 
-
-def _row_keys(row: Row) -> Keys:
-    case, accession, patient = row.text(*CASE), row.text(*ACCESSION), row.text(*PATIENT)
-    if not (case or accession or patient):
-        patient = row.text("id")
-    if any(ROUNDED.fullmatch(key or "") for key in (case, accession, patient)):
-        raise InputError(f"{row.place} has an ID that a spreadsheet has rounded: save the column as text.")
-    if not case and PICAI_NAME.fullmatch(name := f"{patient}_{row.text('study_id')}"):
-        case = name
-    return Keys(safe_name(case).casefold() if case else "", (accession or "").casefold(), (patient or "").casefold())
-
-
-def _case_keys(case: CaseSource) -> Keys:
-    """A volume has no patient ID but its name, or the first part of a PI-CAI name."""
-    name = case.name.casefold()
-    if case.identity:
-        return Keys(name, case.identity.accession_number.casefold(), case.identity.patient_id.casefold())
-    return Keys(name, "", picai[1] if (picai := PICAI_NAME.fullmatch(name)) else name)
-
-
-def _with_clinical(case: CaseSource, rows: list[Row] | InputError) -> CaseSource:
-    if isinstance(rows, InputError):
-        return case.refused(rows)
-    if not rows:
-        return replace(case, notes=(*case.notes, "The clinical table has no row for this case."))
-    try:
-        values = {clinical_of(row): row for row in rows}
-    except InputError as error:
-        return case.refused(error)
-    if len(values) > 1:
-        first, second, *_ = values.values()
-        return case.refused(
-            InputError(f"{first.place} and line {second.line} give this case different values: keep one.")
-        )
-    return replace(case, clinical=next(iter(values)))
+    def _check_leading_zeros(self, case: CaseKeys) -> None:
+        stripped = case.without_zeros()
+        for keys in self._rows_with({key for key in stripped.ids if key not in self._cases_by_id}):
+            if keys.names_study(stripped) or keys.names_patient(stripped):
+                raise InputError(
+                    f"{keys.row.place} has this case's ID without its leading zeros: save the column as text."
+                )

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from cspca.errors import InputError
 from cspca.imaging.scans import ChosenInput, Scan
-from cspca.readers.cases import CaseSource
+from cspca.readers.cases import CaseSource, Identity
 from cspca.readers.discovery.files import READ_ERRORS, InputFile
 from cspca.readers.grand_challenge import CLINICAL_FILE, SOCKETS
 from cspca.readers.scans import Volume
 from cspca.readers.tables.clinical import clinical_of, read_clinical_json
-from cspca.readers.tables.joining import CASE, PATIENT
+from cspca.readers.tables.joining import ACCESSION, CASE, PATIENT, STUDY_DATE, STUDY_UID
 from cspca.readers.tables.table import Row, read_table
 from cspca.readers.volumes.images import read_volume, volume_stem
 
@@ -127,6 +127,7 @@ def _listed_case(row: Row, *, folder: Path) -> CaseSource:
         named = scan_named(paths[Scan.T2W].absolute()) if Scan.T2W in paths else None
         by_file = named and (named[0].prefix or named[0].folder.name)
         case = replace(case, name=row.text(*CASE, "id", *PATIENT) or by_file or case.name)
+        case = replace(case, identity=_listed_identity(row))
         if missing := [scan for scan in (Scan.T2W, Scan.ADC) if scan not in paths]:
             raise InputError(f"{row.place} has no {missing[0]}: give the path of the {missing[0].noun}.")
         if absent := [scan for scan, path in paths.items() if not path.is_file()]:
@@ -144,3 +145,13 @@ def _listed_case(row: Row, *, folder: Path) -> CaseSource:
 def _with_scans(case: CaseSource, files: Mapping[Scan, InputFile], *, reason: str) -> CaseSource:
     choices = {scan: ChosenInput(source=printable(file.location.name), reason=reason) for scan, file in files.items()}
     return replace(case, scans={scan: VolumeFile(file) for scan, file in files.items()}, choices=choices)
+
+
+def _listed_identity(row: Row) -> Identity | None:
+    """Whose study a row says that it is, if it says."""
+    patient, accession, study_uid = (row.text(*names) or "" for names in (PATIENT, ACCESSION, STUDY_UID))
+    days = row.dates(*STUDY_DATE)
+    if not (patient or accession or study_uid or days):
+        return None
+    day = min(days).isoformat() if len(days) == 1 else ""
+    return Identity(patient_id=patient, accession_number=accession, study_uid=study_uid, study_date=day, path=row.place)
