@@ -21,7 +21,7 @@ from cspca.prediction import Prediction
 from cspca.readers.grand_challenge import read_grand_challenge
 from cspca.system.hardware import let_idle_threads_sleep
 from cspca.system.storage import write_json
-from cspca.writers.maps import write_detection_map
+from cspca.writers.maps import write_volume
 
 
 def process(case: Path, output: Path, model: Path) -> None:
@@ -44,7 +44,7 @@ def process(case: Path, output: Path, model: Path) -> None:
 
 def write_outputs(prediction: Prediction, output: Path) -> None:
     """Write both files, or neither."""
-    write_detection_map(prediction, output / DETECTION_MAP)
+    write_volume(prediction.detection_map(), output / DETECTION_MAP)
     try:
         write_json(output / LIKELIHOOD, challenge_likelihood(prediction))
     except BaseException:

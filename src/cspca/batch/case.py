@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import SimpleITK as sitk
-from msgspec.structs import replace
 
 from cspca.imaging.exam import Exam
 from cspca.imaging.working import WorkingExam
@@ -15,9 +14,6 @@ from cspca.pipeline.grid import to_working_grid
 from cspca.prediction import Prediction
 from cspca.readers.cases import CaseSource
 from cspca.writers.folder import write_case
-from cspca.writers.report.pages import REPORT_NAME, write_report
-from cspca.writers.report.picture import PICTURE_NAME, write_picture
-from cspca.writers.report.scene import Scene
 from cspca.writers.result import Result
 
 
@@ -48,13 +44,6 @@ def process(job: Job) -> Generator[Question, Prediction, Result]:
     exam = aligned(case.exam)
     prediction = yield Question(to_working_grid(exam, job.spacing), exam)
     prediction.refuse_if_doubted()
-    result = Result.of(job.source.name, prediction, inputs=job.source.choices, fingerprint=job.fingerprint)
-    scene = Scene.of(exam, prediction)
-    write_picture(scene, result, job.folder / PICTURE_NAME)
-    write_report(scene, result, job.folder / REPORT_NAME)
-    if case.t2w_datasets:
-        from cspca.writers.dicom.objects import write_dicom  # volumes need not wait for highdicom
-
-        write_dicom(job.folder, exam, prediction, result, case.t2w_datasets)
-    write_case(job.folder, prediction, replace(result, files=tuple(sorted(f.name for f in job.folder.iterdir()))))
-    return result
+    return write_case(
+        job.folder, prediction, inputs=job.source.choices, t2w_datasets=case.t2w_datasets, fingerprint=job.fingerprint
+    )

@@ -1,6 +1,7 @@
 """`result.json`: one case's findings, and how they came about. Reading it needs neither torch nor SimpleITK."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -113,6 +114,7 @@ class Result(Struct, frozen=True, kw_only=True):
         *,
         inputs: Mapping[Scan, ChosenInput] | None = None,
         fingerprint: str | None = None,
+        files: Iterable[str] = (),
     ) -> Self:
         exam = prediction.exam
         return cls(
@@ -133,6 +135,7 @@ class Result(Struct, frozen=True, kw_only=True):
             notes=prediction.notes,
             voxel_hash=prediction.findings.voxel_hash,
             fingerprint=fingerprint,
+            files=tuple(files),
             model=prediction.model,
         )
 
@@ -141,9 +144,15 @@ class Result(Struct, frozen=True, kw_only=True):
         """Whether the likelihood and the number of lesions say anything about the patient."""
         return self.likelihood_kind is not LikelihoodKind.UNDETERMINED
 
+    @property
+    def suspicious_lesions(self) -> tuple[LesionResult, ...]:
+        """The candidates that reach the threshold. They are the first of `lesions`."""
+        return tuple(lesion for lesion in self.lesions if lesion.suspicious)
 
-def read_result(path: Path) -> Result:
-    return read_versioned(path, Result, newest=FORMAT_VERSION, migrations={1: _from_format_1})
+
+def read_result(path: str | PathLike[str]) -> Result:
+    """Read a `result.json` of this or an earlier release."""
+    return read_versioned(Path(path), Result, newest=FORMAT_VERSION, migrations={1: _from_format_1})
 
 
 def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:

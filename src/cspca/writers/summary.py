@@ -30,6 +30,8 @@ class Status(StrEnum):
     DONE = "done"
     EARLIER = "earlier"
     """Done by an earlier run into the same folder, and not in this run's input."""
+    OUTDATED = "out of date"
+    """Done by an earlier run. Its input or the model has changed since, and doing it again failed."""
     FAILED = "failed"
     PENDING = "pending"
     """Not reached yet: the run stopped, or another rank has it."""

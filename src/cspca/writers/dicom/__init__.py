@@ -1,1 +1,5 @@
-"""Findings as DICOM objects that belong to the source study."""
+"""Findings as DICOM objects that belong to the source study. The names are here, where they need no highdicom."""
+
+SEG_NAME = "seg.dcm"
+SR_NAME = "sr.dcm"
+DICOM_FILES = (SEG_NAME, SR_NAME)

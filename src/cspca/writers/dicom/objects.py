@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from pydicom import Dataset
 
-from cspca.imaging.exam import Exam
 from cspca.system.storage import whole_file
+from cspca.writers.dicom import SEG_NAME, SR_NAME
 from cspca.writers.dicom.measurements import measurement_report
 from cspca.writers.dicom.segmentation import segmentation
 from cspca.writers.dicom.source import Source
@@ -19,13 +19,12 @@ from cspca.writers.result import Result
 if TYPE_CHECKING:
     from cspca.prediction import Prediction
 
-SEG_NAME = "seg.dcm"
-SR_NAME = "sr.dcm"
 
-
-def write_dicom(folder: Path, exam: Exam, prediction: Prediction, result: Result, t2w: Sequence[Dataset]) -> None:
+def write_dicom(
+    folder: Path, prediction: Prediction, result: Result, *, t2w: Sequence[Dataset], picture: object
+) -> None:
     """Write both objects for an exam whose T2 was read from the instances `t2w`."""
-    source = Source.of(t2w, exam, result)
+    source = Source.of(t2w, prediction.exam, result)
     seg = segmentation(prediction, result, source)
     _save(seg, folder / SEG_NAME)
     _save(measurement_report(result, source, seg), folder / SR_NAME)
