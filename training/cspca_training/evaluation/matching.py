@@ -35,16 +35,16 @@ def match_lesions(detections: Sequence[Detection], lesions: Region) -> tuple[Mat
     Its cost grows with lesions x candidates x voxels, so it sees only the box around the lesions and the candidates
     that reach them. The others are false positives however the matching goes.
     """
-    strays = _strays(detections, lesions)
+    far = _false_positives(detections, lesions)
     if not lesions.voxels:
-        return strays
+        return far
     near = [detection for detection in detections if _overlap(detection.region, lesions)]
     box = union([lesions, *(detection.region for detection in near)]).box
     scores = np.zeros(box.shape, dtype=np.float32)
     for detection in near:
         scores[detection.region.within(box)] = detection.score
     found, *_ = picai_eval.eval.evaluate_case(y_det=scores, y_true=lesions.within(box))
-    return tuple(Match(bool(lesion), float(score), float(overlap)) for lesion, score, overlap in found) + strays
+    return tuple(Match(bool(lesion), float(score), float(overlap)) for lesion, score, overlap in found) + far
 
 
 def match_scribbles(detections: Sequence[Detection], scribbles: Region) -> tuple[Match, ...]:
@@ -53,28 +53,19 @@ def match_scribbles(detections: Sequence[Detection], scribbles: Region) -> tuple
     One candidate may take several, since the scribbles of one lesion need not be connected.
     """
     touched = (
-        Match(True, max((_stored(found.score) for found in detections if _overlap(found.region, part)), default=0.0))
+        Match(
+            True, max((_as_float32(found.score) for found in detections if _overlap(found.region, part)), default=0.0)
+        )
         for part in components(scribbles)
     )
-    return (*touched, *_strays(detections, scribbles))
+    return (*touched, *_false_positives(detections, scribbles))
 
 
-def dice(found: Region, truth: Region) -> float | None:
-    """The Dice coefficient, or None if there is no truth to compare with."""
-    if not truth.voxels:
-        return None
-    from grand_challenge_metrics.stats import dice_from_confusion_matrix
-
-    both = _overlap(found, truth)
-    confusion = np.array([[both, truth.voxels - both], [found.voxels - both, 1]])
-    return float(dice_from_confusion_matrix(confusion)[0])
+def _false_positives(detections: Iterable[Detection], truth: Region) -> tuple[Match, ...]:
+    return tuple(Match(False, _as_float32(found.score)) for found in detections if not _overlap(found.region, truth))
 
 
-def _strays(detections: Iterable[Detection], truth: Region) -> tuple[Match, ...]:
-    return tuple(Match(False, _stored(found.score)) for found in detections if not _overlap(found.region, truth))
-
-
-def _stored(score: float) -> float:
+def _as_float32(score: float) -> float:
     """A score as a detection map holds it, so that ties fall alike in memory and on disk."""
     return float(np.float32(score))
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from cspca.errors import InputError
-from cspca_training.evaluation.scores import Metric
+from cspca_training.evaluation.metrics import Metric
 from cspca_training.experiment.names import PAPER_LABELS, REFERENCE, SCRIBBLE_RECIPE, SCRIBBLES
 from cspca_training.experiment.results import Cell, Row, SetResult
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from cspca_training.evaluation.charts import literal, save_figure
-from cspca_training.evaluation.scores import Metric
+from cspca_training.evaluation.metrics import Metric
 from cspca_training.experiment.comparison import MAIN_METRICS, Comparison, Grid, cell_of
 from cspca_training.experiment.examples import Planes, read_examples
 from cspca_training.experiment.names import METHODS, REFERENCE, row_label

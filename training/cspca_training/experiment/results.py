@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from cspca.errors import InputError
 from cspca.system.storage import read_versioned
-from cspca_training.evaluation.scores import Counts, Metric, Scores
+from cspca_training.evaluation.metrics import Counts, Metric, Metrics
 
 FORMAT_VERSION = 1
 
@@ -25,7 +25,7 @@ class Figures(Struct, frozen=True, kw_only=True):
     counts: Counts
 
     @classmethod
-    def of(cls, scores: Scores) -> Self:
+    def of(cls, scores: Metrics) -> Self:
         return cls(metrics={metric: scores[metric] for metric in Metric}, counts=scores.counts)
 
 

@@ -13,7 +13,7 @@ from msgspec.structs import asdict
 from cspca.errors import InputError
 from cspca.system.hardware import Device
 from cspca.writers.table import Cell, write_table
-from cspca_training.evaluation.scores import Metric
+from cspca_training.evaluation.metrics import Metric
 from cspca_training.experiment.plan import NamedSet, digest, plan_row
 from cspca_training.experiment.results import Row
 from cspca_training.experiment.running import run_rows

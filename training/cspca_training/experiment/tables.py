@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from cspca.system.storage import whole_file
 from cspca.writers import table
-from cspca_training.evaluation.scores import Metric
+from cspca_training.evaluation.metrics import Metric
 from cspca_training.experiment.comparison import MAIN_METRICS, Comparison, cell_of, printed
 from cspca_training.experiment.findings import findings
 from cspca_training.experiment.names import row_label

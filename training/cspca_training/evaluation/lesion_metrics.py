@@ -17,7 +17,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class LesionScores:
+class LesionMetrics:
     """Lesion-level figures, from each case's matches."""
 
     by_case: Sequence[Sequence[Match]]
@@ -48,6 +48,7 @@ class LesionScores:
 
     @property
     def hits_at_1fp(self) -> int:
+        """The hits at the lowest threshold that gives at most one false positive a case."""
         return int(self._counts.y[self._counts.x <= len(self.by_case)][-1])
 
     @cached_property
@@ -84,5 +85,5 @@ class LesionScores:
     def ap(self) -> float | None:
         return abs(float(self._precision_recall["AP"])) if self.lesions else None
 
-    def share(self, hits: int) -> float | None:
+    def sensitivity(self, hits: int) -> float | None:
         return hits / self.lesions if self.lesions else None
