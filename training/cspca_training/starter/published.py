@@ -11,6 +11,7 @@ from cspca.imaging.geometry import Floats, Mask
 
 CHECKED_SLICE_MM = "3.0"
 """Thicker slices are from another scanner, whose ranks cannot be turned back into ADC."""
+SMALLEST_GLAND_MM2 = 100
 ZONE_MASK_PERIPHERAL = 1
 
 
@@ -74,7 +75,7 @@ def read_finding_patches(data: Path) -> Iterator[FindingPatch]:
 
 
 def read_wide_patches(data: Path) -> Iterator[WidePatch]:
-    """The slices that have masks and a known ADC scale, but for those whose significant finding has no outline."""
+    """The slices that show the gland at a known ADC scale, but for those whose significant finding has no outline."""
     folder = data / "wide_patches"
     quantiles, adc_values = np.loadtxt(folder / "adc_quantiles.csv", delimiter=",", skiprows=1, unpack=True)
     with np.load(folder / "patches.npz") as arrays:
@@ -82,8 +83,8 @@ def read_wide_patches(data: Path) -> Iterator[WidePatch]:
             key = row["key"]
             if f"{key}_gland" not in arrays or row["slice_mm"] != CHECKED_SLICE_MM:
                 continue
-            lesion = _at_1_mm(arrays[f"{key}_lesion"] > 0)
-            if row["significant"] == "1" and not lesion.any():
+            lesion, gland = _at_1_mm(arrays[f"{key}_lesion"] > 0), _at_1_mm(arrays[f"{key}_gland"] > 0)
+            if gland.sum() < SMALLEST_GLAND_MM2 or (row["significant"] == "1" and not lesion.any()):
                 continue
             adc_quantile = _quantile_of_nonzero(arrays[f"{key}_adc"])
             finding_pixel = np.array([float(row["finding_row"]), float(row["finding_col"])])
@@ -95,7 +96,7 @@ def read_wide_patches(data: Path) -> Iterator[WidePatch]:
                 t2w_quantile=arrays.get(f"{key}_t2w"),
                 finding_mm=2 * (finding_pixel - (len(adc_quantile) - 1) / 2),
                 lesion=lesion,
-                gland=_at_1_mm(arrays[f"{key}_gland"] > 0),
+                gland=gland,
                 peripheral_zone=_at_1_mm(arrays[f"{key}_zones"] == ZONE_MASK_PERIPHERAL),
             )
 
