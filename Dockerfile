@@ -10,9 +10,10 @@ ENV PATH=/opt/venv/bin:$PATH
 COPY requirements.txt container/install.sh /opt/setup/
 COPY container/${VARIANT}/requirements.txt /opt/setup/torch.txt
 # Bytecode cannot be cached at run time, so pip compiles it now. Slim images lack that of the standard library too.
-RUN --mount=type=bind,source=container/${VARIANT},target=/mnt \
+# The mount is of the parent folder, because Docker 20.10 does not expand an argument in --mount.
+RUN --mount=type=bind,source=container,target=/mnt \
     python3 -m venv /opt/venv \
-    && bash /opt/setup/install.sh "${VARIANT}" /mnt/wheels \
+    && bash /opt/setup/install.sh "${VARIANT}" "/mnt/${VARIANT}/wheels" \
     && python -m compileall -q -x '/(test|tests|site-packages)/' "$(python -c 'import os; print(os.path.dirname(os.__file__))')" \
     && useradd --uid 1000 --user-group --home-dir /tmp --no-create-home cspca \
     && install -d -o cspca -g cspca -m 1777 /output \

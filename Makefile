@@ -23,7 +23,8 @@ lint: .venv/development.stamp
 test-install: .venv/development.stamp
 	$(BIN)/pytest test/system/test_install.py
 
-# Build, run and export the CPU image with no Docker engine and no registry. It needs root, Podman, runc and debootstrap.
+# Build, run and export the CPU image under Podman and under Debian's Docker engine, with no image registry.
+# It needs root, and the packages that .ci/run installs.
 test-container: .venv/development.stamp
 	$(BIN)/pytest test/system/test_image.py
 

@@ -22,8 +22,9 @@ def main() -> None:
 
             process.run_once()
         sys.argv += ["predict", str(INPUT), "-o", str(OUTPUT)]
-    if sys.argv[1] in ("predict", "demo"):
-        sys.argv.insert(2, f"--model={model_in_use()}")  # the user's own --model comes later, and wins
+    names_model = any(argument.partition("=")[0] == "--model" for argument in sys.argv)
+    if sys.argv[1] in ("predict", "demo") and not names_model:
+        sys.argv.insert(2, f"--model={model_in_use()}")
 
     from cspca import cli
 

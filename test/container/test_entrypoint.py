@@ -35,4 +35,6 @@ def test_no_arguments_predict_any_other_input(start, tmp_path):
 
 def test_arguments_are_the_cspca_command(start, phantom_job):
     assert start(phantom_job, "--help") == ["--help"]
-    assert start(phantom_job, "predict", "--model", "own") == ["predict", "--model=mounted", "--model", "own"]
+    assert start(phantom_job, "predict", "--model", "own") == ["predict", "--model", "own"]
+    assert start(phantom_job, "demo", "--model=own") == ["demo", "--model=own"]
+    assert start(phantom_job, "demo") == ["demo", "--model=mounted"]

@@ -13,8 +13,6 @@ from cspca.errors import InputError
 
 GIB = 2**30
 LARGEST_ARCHIVE = 10 * GIB
-UNVERIFIED_QUOTA = 2 * GIB
-"""An account must be verified to upload more than this."""
 LARGEST_METADATA = 2**20
 """Larger members of an archive are layers, which are skipped."""
 

@@ -97,5 +97,4 @@ def check_archive(
 
     digest = upload.check_archive(sys.stdin.buffer, name=name, size=size)
     echo(f"{name} passes the upload checks: image {digest[:12]}, {size / upload.GIB:.2f} GiB.")
-    if size > upload.UNVERIFIED_QUOTA:
-        echo("An upload over 2 GiB needs a verified account. `./build.sh --cpu` makes a smaller image.")
+    echo("Grand Challenge takes uploads only from a verified account.")
