@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from itertools import cycle
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from cspca_training.dataset import Dataset
 from cspca_training.starter.published import read_rows
 
 EXAM_FOLDS = {
@@ -20,6 +23,12 @@ EXAM_FOLDS = {
     "11373_1001396": 1,
 }
 """The folds of the earlier weights. Each network is fine-tuned further, so it must go on holding out the same exams."""
+
+
+def open_exams(folder: Path) -> Dataset:
+    """The real exams of a prepared data set, in `EXAM_FOLDS`."""
+    cases = [case for case in Dataset.open(folder).cases if not case.simulated]
+    return Dataset(folder, tuple(replace(case, fold=EXAM_FOLDS[case.name]) for case in cases))
 
 
 def exam_patients(data: Path) -> Mapping[str, int]:

@@ -1,12 +1,12 @@
 """The starter's data set: the prepared exams, and one more case for each grafted slice."""
 
+import hashlib
 import logging
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from msgspec.structs import replace
 
 from cspca.imaging.components import components
 from cspca.imaging.geometry import Box, Region
@@ -26,7 +26,7 @@ from cspca_training.dataset import (
     write_case_arrays,
 )
 from cspca_training.starter.hosts import hosts_by_fold
-from cspca_training.starter.patients import EXAM_FOLDS, exam_patients, patient_folds
+from cspca_training.starter.patients import exam_patients, patient_folds
 from cspca_training.starter.published import WidePatch, read_wide_patches
 from cspca_training.starter.slice_grafts import GraftedSlice, graft_slice, usual_values
 
@@ -36,9 +36,8 @@ log = logging.getLogger(__name__)
 
 
 def write_training_set(data: Path, exams: Dataset, folder: Path) -> Dataset:
-    """Copy the prepared exams to `folder`, in the earlier weights' folds, and add the slices of other patients."""
+    """Copy the prepared exams to `folder`, and add the slices of other patients."""
     shutil.copytree(exams.folder / "cases", folder / "cases", dirs_exist_ok=True)
-    exams = Dataset(folder, tuple(replace(case, fold=EXAM_FOLDS[case.name]) for case in exams.cases))
     log.info("Grafting the slices.")
     grafts = [_write_case(folder, patch, graft) for patch, graft in _grafts(data, exams)]
     write_json(folder / INDEX_NAME, Index(cases=(*exams.cases, *grafts)))
@@ -71,6 +70,7 @@ def _write_case(folder: Path, patch: WidePatch, graft: GraftedSlice) -> Case:
         scales=host.exam.scales,
         grid=grid,
         native=grid,
+        voxel_hash=hashlib.sha256(graft.scans.tobytes()).hexdigest()[:32],
     )
     write_case_arrays(
         case_folder(folder, case.name),
