@@ -6,20 +6,23 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from cspca.readers.cases import Identity
+from cspca.system.storage import whole_file
 from cspca.writers.report.pages import REPORT_NAME, write_report
-from cspca.writers.report.picture import PICTURE_NAME, write_picture
+from cspca.writers.report.picture import PICTURE_NAME, as_png, draw_picture
 from cspca.writers.report.scene import Scene
+from cspca.writers.report.slice_names import slice_names
+from cspca.writers.report.viewer import VIEWER_NAME, ViewerData
 from cspca.writers.result import Result
 
 if TYPE_CHECKING:
     from pydicom import Dataset
 
     from cspca.prediction import Prediction
+    from cspca.readers.cases import Identity
 
 
 def write_report_files(
@@ -30,10 +33,16 @@ def write_report_files(
     t2w_datasets: Sequence[Dataset] = (),
     patient: Identity | None = None,
 ) -> NDArray[np.uint8]:
-    """Write the three files, and return the picture's pixels as (rows, columns, RGB)."""
-    if prediction.exam is None:
-        raise ValueError("A prediction without its exam cannot be drawn.")
-    scene = Scene.of(prediction.exam, prediction)
-    write_picture(scene, result, folder / PICTURE_NAME)
-    write_report(scene, result, folder / REPORT_NAME)
-    return np.array(Image.open(folder / PICTURE_NAME))
+    """Write the three files, and return the picture's pixels as (rows, columns, RGB).
+
+    `t2w_datasets` give the scanner's image numbers. The `patient` is named in the report, and in neither other file.
+    """
+    scene = Scene.of(prediction)
+    names = slice_names(scene.grid, prediction.geometry, t2w_datasets)
+    picture = draw_picture(scene, result, names)
+    data = ViewerData.of(scene, result, t2w=prediction.geometry, slice_names=names)
+    for name, content in {PICTURE_NAME: as_png(picture), VIEWER_NAME: msgspec.json.encode(data)}.items():
+        with whole_file(folder / name) as partial:
+            partial.write_bytes(content)
+    write_report(data, result, folder / REPORT_NAME, patient=patient)
+    return np.asarray(picture)

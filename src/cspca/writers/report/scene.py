@@ -1,157 +1,154 @@
-"""An exam and its prediction as panels: T2 and ADC around the gland, with outlines.
+"""The scans around the gland, with the gland and the lesions, as the picture and the viewer show them.
 
-Slices are the T2's own, shown as radiologists view them however the scan was stored: anterior up, and the patient's
-right on the left.
+Slices and pixels are the T2's own, turned as radiologists view them however the scan was stored: anterior up, and the
+patient's right on the left.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-from cspca.imaging.exam import Exam
-from cspca.imaging.geometry import Box, Geometry, Mask, Region
-from cspca.imaging.resampling import resample, resample_region
-from cspca.imaging.working import slice_axis
+from cspca.errors import CspcaError
+from cspca.imaging.geometry import NOTHING, Box, Floats, Geometry, Region, Scalar
+from cspca.imaging.resampling import resample
+from cspca.imaging.scans import Scan
 
 if TYPE_CHECKING:
     from cspca.prediction import Prediction
 
-PANEL = 384
-"""The side of one scan's panel, in pixels."""
-SAMPLES = PANEL // 2
-"""Scans are sampled this many times across, which is about a T2's resolution, and then enlarged."""
-NARROWEST_VIEW_MM, MARGIN_MM = 84.0, 14.0
-ADC_WINDOW = (200.0, 2400.0)
-"""The same for every exam, in 10⁻⁶ mm²/s, so that equally dark means equally restricted."""
-SMOOTHING = ImageFilter.BoxBlur(2)
-PAPER, GLAND = "#11151c", "#4cc9c0"
+SCAN_NAMES = {Scan.T2W: "T2", Scan.ADC: "ADC", Scan.HBV: "High-b"}
+GLAND = "#4cc9c0"
 LESION_COLOURS = ("#ff5c5c", "#ffb03b", "#f5ec5b", "#c792ff", "#74b3ff")
+
+NARROWEST_VIEW_MM = 90.0
+GLAND_MARGIN_MM = 16.0
+"""On every side, so that the view has the seminal vesicles, and whatever part of the gland the model missed."""
+DIFFUSION_PIXEL_MM = 1.0
+ADC_STEP = 10.0
+"""The ADC of one grey level, in 10⁻⁶ mm²/s."""
+ADC_WINDOW = (200.0, 2400.0)
+"""The same for every exam, so that equally dark means equally restricted."""
+WHITE_PERCENTILE = {Scan.T2W: 99.5, Scan.HBV: 99.9}
+WHITE_LEVEL = 204
+"""The grey level that is first shown as white. Those above it are there for a reader who widens the window."""
 
 
 def lesion_colour(number: int) -> str:
     return LESION_COLOURS[min(number, len(LESION_COLOURS)) - 1]
 
 
+@dataclass(frozen=True, eq=False)
+class GreyScan:
+    """Grey levels (z, y, x) that fill the view, and the two of them that are first shown as black and white."""
+
+    levels: NDArray[np.uint8]
+    window: tuple[float, float]
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Scene:
-    """An exam and its prediction on the grid of the panels, for the slices that hold the gland or a lesion.
+    """What is shown of a prediction.
 
     Attributes:
-        scans: Grey levels (z, y, x) by the name on the panel. z rises towards the head.
-        pixel_mm: The width of one pixel of a panel.
+        grid: A block of the T2's voxels, whose x, y and z run to the patient's left, back and head.
+        scans: The diffusion scans have the same slices and field of view, in larger pixels.
+        gland: On `grid`, as are the `lesions`.
     """
 
-    scans: dict[str, NDArray[np.uint8]]
+    grid: Geometry
+    scans: dict[Scan, GreyScan]
     gland: Region
     lesions: tuple[Region, ...]
-    scores: tuple[float, ...]
-    pixel_mm: float
 
     @classmethod
-    def of(cls, exam: Exam, prediction: Prediction) -> Scene:
-        grid = _view_grid(prediction)
-        t2w = _sampled(exam.t2w, grid)
+    def of(cls, prediction: Prediction) -> Scene:
+        exam, native = prediction.exam, prediction.geometry
+        if exam is None:
+            raise CspcaError("This prediction has no scans to show: predict the exam from its own files.")
+        t2w, whole = _turned(sitk.GetArrayViewFromImage(exam.t2w), native, prediction.findings.grid.axes)
+        gland = _turned_region(prediction.gland, native, whole)
+        lesions = [_turned_region(lesion.region, native, whole) for lesion in prediction.lesions]
+        box = _view_box(whole, gland if prediction.findings.is_determined else NOTHING, lesions)
+        grid = whole.within(box)
+        coarse = _with_pixels_of(DIFFUSION_PIXEL_MM, grid)
         scans = {
-            "T2": _grey(t2w, 0, float(np.percentile(t2w[:, ::3, ::3], 99.5))),
-            "ADC": _grey(_sampled(exam.adc, grid) * exam.adc_factor, *ADC_WINDOW),
+            Scan.T2W: _relative(box.cut(t2w), Scan.T2W),
+            Scan.ADC: _adc(resample(exam.adc, coarse), exam.adc_factor),
         }
-        return cls(
-            scans=scans,
-            gland=resample_region(prediction.findings.gland, prediction.findings.grid, grid),
-            lesions=tuple(resample_region(lesion.region, lesion.geometry, grid) for lesion in prediction.lesions),
-            scores=tuple(lesion.score for lesion in prediction.lesions),
-            pixel_mm=grid.spacing[0] * SAMPLES / PANEL,
-        )
+        if exam.hbv is not None:
+            scans[Scan.HBV] = _relative(resample(exam.hbv, coarse), Scan.HBV)
+        into_view = np.negative(box.start)
+        lesions = [lesion.shifted(into_view) for lesion in lesions]
+        return cls(grid=grid, scans=scans, gland=gland.shifted(into_view), lesions=tuple(lesions))
 
     @property
-    def depth(self) -> int:
-        return len(self.scans["T2"])
-
-    def widest_slice(self, region: Region) -> int:
-        """Where a region is largest, or the middle slice if it is empty."""
-        return region.widest_slice if region.voxels else self.depth // 2
-
-    def panel(self, scan: str, z: int) -> Image.Image:
-        """One slice of a scan, in grey and with nothing on it."""
-        return Image.fromarray(self.scans[scan][z]).resize((PANEL, PANEL), Image.Resampling.BICUBIC)
-
-    def outlines(self, z: int) -> Image.Image:
-        """A transparent overlay with the gland's outline, and each lesion's with its number and score."""
-        overlay = Image.new("RGBA", (PANEL, PANEL))
-        plane = Box((z, 0, 0), (1, SAMPLES, SAMPLES))
-        _outline(overlay, self.gland.within(plane)[0], GLAND, width=1)
-        labels: list[tuple[float, ...]] = []
-        for number, (lesion, score) in enumerate(zip(self.lesions, self.scores, strict=True), 1):
-            if bounds := _outline(overlay, lesion.within(plane)[0], lesion_colour(number), width=2):
-                labels.append(_label(overlay, f"#{number}  {score:.2f}", lesion_colour(number), bounds, labels))
-        return overlay
+    def gland_slice(self) -> int:
+        """Where the gland is widest, or the middle slice if there is none."""
+        return self.gland.widest_slice if self.gland.voxels else self.grid.shape[0] // 2
 
 
-def _view_grid(prediction: Prediction) -> Geometry:
-    """A square view of all that was found, whose slices coincide with the T2's. With nothing found, the whole scan."""
-    working, native = prediction.findings.grid, prediction.geometry
-    boxes = [working.box_covering(native.within(lesion.region.box)) for lesion in prediction.lesions]
-    boxes.append(prediction.findings.gland.box if prediction.gland_volume_ml > 1 else Box((0, 0, 0), working.shape))
-    found = Box.spanning(boxes)
-    width = max(NARROWEST_VIEW_MM, max(found.shape[1:]) * prediction.findings.grid.spacing[0] + 2 * MARGIN_MM)
-    count, thickness = native.size[slice_axis(native)], native.spacing[slice_axis(native)]
-    spacing = (width / SAMPLES, width / SAMPLES, thickness)
-    _, y, x = np.add(found.start, found.stop) / 2 - 0.5
-    centre = working.to_patient([(working.shape[0] - 1) / 2, y, x])
-    stack = Geometry.about(centre, size=(SAMPLES, SAMPLES, count), spacing=spacing, axes=working.axes)
-    span = stack.box_covering(working.within(found))
-    return stack.within(Box((span.start[0], 0, 0), (span.shape[0], SAMPLES, SAMPLES)))
+def _turned(voxels: NDArray[Scalar], grid: Geometry, axes: Floats) -> tuple[NDArray[Scalar], Geometry]:
+    """The same voxels and their grid, along axes that are the grid's own in another order or sense."""
+    turn = np.rint(np.linalg.solve(grid.axes, axes))
+    order = np.abs(turn).argmax(axis=0).tolist()
+    reversed_axes = np.flatnonzero(turn.sum(axis=0) < 0).tolist()
+    size = tuple(grid.size[axis] for axis in order)
+    spacing = tuple(grid.spacing[axis] for axis in order)
+    turned = np.flip(voxels.T.transpose(order), reversed_axes).T
+    return turned, Geometry.about(grid.centre, size=size, spacing=spacing, axes=axes)
 
 
-def _sampled(scan: sitk.Image, grid: Geometry) -> NDArray[np.float32]:
-    return np.nan_to_num(resample(scan, grid), copy=False, posinf=0, neginf=0)
+def _turned_region(region: Region, native: Geometry, whole: Geometry) -> Region:
+    if not region.voxels:
+        return NOTHING
+    mask, grid = _turned(region.mask, native.within(region.box), whole.axes)
+    return Region.of(mask, np.rint(whole.to_indices(grid.origin)))
 
 
-def _grey(voxels: NDArray[np.float32], black: float, white: float) -> NDArray[np.uint8]:
-    return (255 * np.clip((voxels - black) / (white - black or 1), 0, 1)).astype(np.uint8)
+def _view_box(whole: Geometry, gland: Region, lesions: list[Region]) -> Box:
+    """A square around the gland, or with no gland the whole scan.
+
+    Lesions widen it only if they would be cut off, so it gives nothing away to a reader from whom they are hidden.
+    """
+    spacing = np.array(whole.spacing[::-1])
+    shown = gland.box.grown(np.round(GLAND_MARGIN_MM / spacing)) if gland.voxels else Box((0, 0, 0), whole.shape)
+    shown = Box.spanning([shown, *(lesion.box for lesion in lesions)])
+    width_mm = max(NARROWEST_VIEW_MM, *(shown.shape * spacing)[1:])
+    shape = np.round(width_mm / spacing[1:])
+    corner = shown.start[1:] - (shape - shown.shape[1:]) // 2
+    slices = shown.clipped(whole.shape)
+    return Box.between((slices.start[0], *corner), (slices.stop[0], *(corner + shape)))
 
 
-def _outline(overlay: Image.Image, mask: Mask, colour: str, *, width: int) -> tuple[int, ...] | None:
-    """Draw a smooth line on and just outside the edge of a mask, and return its bounds in the panel."""
-    if not mask.any():
-        return None
-    box = Box.around(mask[None]).grown((0, 4, 4))
-    zoom = PANEL // SAMPLES
-    shape = Image.fromarray(box.cut(mask[None])[0] * np.uint8(255))
-    soft = shape.resize((shape.width * zoom, shape.height * zoom), Image.Resampling.BILINEAR).filter(SMOOTHING)
-    # The blur makes a ramp of about 50 grey levels a pixel across the edge; a band of those levels is a line.
-    levels = np.arange(256)
-    line = soft.point(np.clip(6 * np.minimum(levels - 65 + 30 * width, 165 - levels), 0, 255).tolist())
-    left, top = box.start[2] * zoom, box.start[1] * zoom
-    ink = Image.new("RGBA", line.size, colour)
-    ink.putalpha(line)
-    overlay.alpha_composite(ink, (left, top))
-    return left, top, left + line.width, top + line.height
+def _with_pixels_of(pixel_mm: float, grid: Geometry) -> Geometry:
+    """The grid with the same slices and field of view, in pixels of about this size."""
+    field_mm = np.multiply(grid.size, grid.spacing)[:2]
+    size = np.round(field_mm / pixel_mm).astype(int)
+    spacing = (*(field_mm / size).tolist(), grid.spacing[2])
+    return Geometry.about(grid.centre, size=(*size.tolist(), grid.size[2]), spacing=spacing, axes=grid.axes)
 
 
-def _label(
-    overlay: Image.Image, text: str, colour: str, beside: Sequence[float], taken: Sequence[Sequence[float]]
-) -> tuple[float, ...]:
-    """Write a label below or above an outline, on the side that faces away from the gland and clear of others."""
-    pen, font = ImageDraw.Draw(overlay), font_of(14)
-    half_width, step = font.getlength(text) / 2 + 4, 20 if beside[1] + beside[3] > PANEL else -20
-    x = min(max((beside[0] + beside[2]) / 2, half_width), PANEL - half_width)
-    y = min(max(beside[3] + 8 if step > 0 else beside[1] - 8, 10), PANEL - 10)
-    while any(abs(x - other[0]) < 2 * half_width and abs(y - other[1]) < 20 for other in taken):
-        y += step
-    pen.rounded_rectangle((x - half_width, y - 9, x + half_width, y + 9), radius=4, fill=f"{PAPER}d0")
-    pen.text((x, y), text, fill=colour, font=font, anchor="mm")
-    return x, y
+def _adc(voxels: NDArray[np.float32], factor: float) -> GreyScan:
+    black, white = ADC_WINDOW
+    return GreyScan(_levels(voxels, 0, ADC_STEP / factor), (black / ADC_STEP, white / ADC_STEP))
 
 
-@cache
-def font_of(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
+def _relative(voxels: NDArray[Scalar], scan: Scan) -> GreyScan:
+    """A scan that has no unit, windowed by its own values."""
+    sample = np.nan_to_num(voxels[::2, ::4, ::4].astype(np.float32), posinf=0, neginf=0)
+    darkest, white = np.percentile(sample, (1, WHITE_PERCENTILE[scan])).tolist()
+    black = min(darkest, 0)
+    return GreyScan(_levels(voxels, black, (white - black) / WHITE_LEVEL or 1), (0, WHITE_LEVEL))
+
+
+def _levels(voxels: NDArray[Scalar], black: float, step: float) -> NDArray[np.uint8]:
+    levels = voxels.astype(np.float32)
+    levels -= black - step / 2
+    levels /= step
+    levels[np.isnan(levels)] = 0
+    return levels.clip(0, 255, out=levels).astype(np.uint8)
