@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from cspca.prediction import Prediction
     from cspca.readers.cases import Identity
 
+REPORT_FILES = (PICTURE_NAME, REPORT_NAME, VIEWER_NAME)
+
 
 def write_report_files(
     folder: Path,

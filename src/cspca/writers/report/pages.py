@@ -58,7 +58,7 @@ def templates(*packages: str) -> Environment:
         """A script or a style sheet, as it is."""
         return Markup(loader.get_source(environment, name)[0])
 
-    environment.filters.update(script_json=_script_json, suspicious=wording.suspicious)
+    environment.filters["script_json"] = _script_json
     environment.globals.update(
         source=source,
         wording=wording,

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Sequence
 from functools import lru_cache
 from io import BytesIO
+from pathlib import Path
 from textwrap import wrap
 from typing import TYPE_CHECKING
 
@@ -36,14 +38,14 @@ def picture_png(prediction: Prediction, *, caption: str | None = None) -> bytes:
 
 def as_png(picture: Image.Image) -> bytes:
     content = BytesIO()
-    picture.save(content, "png", compress_level=1)
+    picture.save(content, "png", compress_level=1, compress_type=zlib.Z_RLE)
     return content.getvalue()
 
 
 def draw_picture(scene: Scene, result: Result, names: Sequence[str], *, caption: str | None = None) -> Image.Image:
     """A row for each of the top suspicious lesions, or else for the middle of the gland. `names` are the slices'."""
     width = len(scene.scans) * (PANEL + GAP) - GAP
-    lesions = wording.suspicious(result)
+    lesions = result.suspicious_lesions
     regions = {lesion.number: scene.lesions[lesion.number - 1] for lesion in lesions}
     strips = [*_text(wording.answer(result), INK, LARGE, width), *_text(caption or "", FAINT, NORMAL, width)]
     for flag in result.flags:
@@ -90,3 +92,8 @@ def _stacked(strips: Sequence[Image.Image]) -> Image.Image:
         page.paste(strip, (GAP, top))
         top += strip.height
     return page
+
+
+def draw(exam: object, prediction: Prediction, path: Path, *, caption: str | None = None) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(picture_png(prediction, caption=caption))

@@ -15,17 +15,13 @@ DENSITY_SOURCES = {
 }
 
 
-def suspicious(result: Result) -> list[LesionResult]:
-    return [lesion for lesion in result.lesions if lesion.suspicious]
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def answer(result: Result) -> str:
     """What was found, in a few words."""
-    count = len(suspicious(result))
+    count = len(result.suspicious_lesions)
     if not result.is_determined:
         return "No result"
     if result.threshold is None:
