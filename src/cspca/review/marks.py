@@ -12,6 +12,7 @@ from typing import Annotated
 
 import numpy as np
 from msgspec import Meta, Struct
+from numpy.typing import ArrayLike
 
 from cspca.errors import InputError
 from cspca.imaging.geometry import Floats, Geometry, Region, union
@@ -88,13 +89,16 @@ Mark = Stroke | Accepted | Rejected
 class ReviewedExam(Struct, frozen=True, kw_only=True):
     """Which exam marks belong to: its case's name at the time, its `Exam.voxel_hash`, and the middle of its T2."""
 
-    case: str
+    case: Annotated[str, Meta(pattern=r"\A[^./\\\x00][^/\\\x00]*\Z")]
     voxel_hash: Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
     centre_mm: Point
 
     def matches(self, voxel_hash: str | None, t2w: Geometry) -> bool:
         """Whether a T2 has the same voxels, and lies at the same place."""
-        return voxel_hash == self.voxel_hash and bool(np.linalg.norm(t2w.centre - self.centre_mm) < SAME_PLACE_MM)
+        return voxel_hash == self.voxel_hash and self.is_at(t2w.centre)
+
+    def is_at(self, centre_mm: ArrayLike) -> bool:
+        return bool(np.linalg.norm(np.subtract(centre_mm, self.centre_mm)) < SAME_PLACE_MM)
 
 
 class Marks(Struct, frozen=True, kw_only=True):

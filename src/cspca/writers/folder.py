@@ -14,7 +14,7 @@ from cspca.readers.cases import Identity
 from cspca.system.storage import write_json
 from cspca.writers.dicom import DICOM_FILES
 from cspca.writers.maps import DETECTION_MAP_NAME, GLAND_MASK_NAME, PROBABILITIES_NAME, write_volume
-from cspca.writers.report.case_files import write_report_files
+from cspca.writers.report.case_files import REPORT_FILES, write_report_files
 from cspca.writers.result import RESULT_NAME, Result, read_result
 from cspca.writers.summary import SUMMARY_NAME, Entry, Status, write_summary
 
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from cspca.prediction import Prediction
 
 MAP_FILES = (DETECTION_MAP_NAME, GLAND_MASK_NAME)
-REPORT_FILES = ("picture.png", "report.html")
 
 
 def write_case(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Sequence
 from functools import lru_cache
 from io import BytesIO
@@ -38,7 +37,7 @@ def picture_png(prediction: Prediction, *, caption: str | None = None) -> bytes:
 
 def as_png(picture: Image.Image) -> bytes:
     content = BytesIO()
-    picture.save(content, "png", compress_level=1, compress_type=zlib.Z_RLE)
+    picture.save(content, "png", compress_level=1)
     return content.getvalue()
 
 

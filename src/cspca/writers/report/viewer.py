@@ -1,7 +1,6 @@
 """`viewer.json`: all that the viewer shows of a case. The report holds a copy, and `cspca review` serves it."""
 
 import base64
-import zlib
 from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
@@ -115,5 +114,5 @@ def read_viewer_data(path: Path) -> ViewerData:
 
 def _address(levels: NDArray[np.uint8], kind: str) -> str:
     content = BytesIO()
-    Image.fromarray(levels).save(content, kind, quality=JPEG_QUALITY, compress_level=1, compress_type=zlib.Z_RLE)
+    Image.fromarray(levels).save(content, kind, quality=JPEG_QUALITY, compress_level=1)
     return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
