@@ -1,89 +1,174 @@
-"""A case's labels as a recipe may see them: one byte of flags a voxel."""
+"""Which classes each voxel may be. This is the one place that decides it.
+
+A voxel's marks are one byte of facts about it, and zero means that nothing is known. With a dense gland:
+
+    slice            where lesion is ruled out
+    lesion-free      everywhere, and that is known
+    outlined         outside the masks; known but for a thin rim
+    any other        beyond the gland's margin and the scribbles' reach, and that is only presumed
+
+So a scribble says where a lesion is, never where it ends: the size constraint limits its extent.
+"""
 
 import zlib
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy import ndimage
+from torch import Tensor
 
 from cspca.imaging.geometry import Box, Mask, Region
-from cspca.imaging.working import Tissue
+from cspca.imaging.working import Tissue, shape_of
 from cspca_training.dataset import Annotation, Case, GlandSource, Labels
 from cspca_training.labels.scribbles import scribble_gland, scribble_lesions
 from cspca_training.recipe import Recipe, Strategy
 
-# The low bits rule classes out, in `Tissue` order, so that zero means unlabelled.
-NOT_BACKGROUND, NOT_GLAND, NOT_LESION = 1, 2, 4
-BACKGROUND = NOT_GLAND | NOT_LESION
-GLAND = NOT_BACKGROUND | NOT_LESION
-LESION = NOT_BACKGROUND | NOT_GLAND
-LABEL = 7
-# The high bits place inserted lesions, and never reach the loss.
-HOST, PERIPHERAL = 8, 16
+IN_GLAND, OUTSIDE_GLAND, LESION = 1, 2, 4
+KNOWN_NOT_LESION, PRESUMED_NOT_LESION = 8, 16
+GLAND_MASK, PERIPHERAL, ZONE_KNOWN = 32, 64, 128
+"""These three rule nothing out. They place inserted lesions, and teach the zone output."""
 
-BULGE = (1, 17, 17)
-GLAND_REACH = (12, 45, 45)
-"""How far, in voxels, a gland may reach beyond the scribbles in it."""
+NOT_LESION = KNOWN_NOT_LESION | PRESUMED_NOT_LESION
+RULED_OUT_BY = {Tissue.BACKGROUND: IN_GLAND | LESION, Tissue.GLAND: OUTSIDE_GLAND | LESION, Tissue.LESION: NOT_LESION}
+
+OUTLINE_RIM_MM = 3.0
+"""How far readers may disagree on a lesion's outline."""
+INSERTED_MARGIN_MM = 8.0
+"""What is left open around a scribbled lesion that was inserted. Beyond that, the gland is as healthy as it was."""
+GLAND_REACH_MM = (45.0, 45.0, 36.0)
+"""How far a gland may reach beyond the scribbles in it, as (x, y, z)."""
+PERIPHERAL_DEPTH_MM = 9.0
+"""Without a zone mask, inserted lesions take this much of the back of the gland for the peripheral zone."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Marks:
-    """`flags` is (z, y, x). `absent` is (z, 3): the classes known to be absent from each slice."""
+class CaseMarks:
+    """A case's labels, as a recipe may see them.
 
-    flags: NDArray[np.uint8]
+    Attributes:
+        marks: (z, y, x).
+        absent: (z, 3), the classes known to be absent from each slice.
+        outlined: Whether its lesions are marked whole.
+    """
+
+    marks: NDArray[np.uint8]
     absent: Mask
+    outlined: bool
 
 
-def case_marks(case: Case, labels: Labels, recipe: Recipe, box: Box) -> Marks:
-    """Scribble what the recipe wants scribbled, the same way in every run with its seed, and cut out `box`."""
+def allowed_classes(marks: Tensor) -> Tensor:
+    """(batch, 3, ...) for marks (batch, ...): whether each voxel may be of each `Tissue`."""
+    return torch.stack([marks & RULED_OUT_BY[tissue] == 0 for tissue in Tissue], dim=1)
+
+
+def case_marks(case: Case, labels: Labels, recipe: Recipe, box: Box) -> CaseMarks:
+    """The marks in `box`. What the recipe wants scribbled is scribbled the same way in every run with its seed."""
     seed = zlib.crc32(f"{recipe.schedule.seed} {case.name}".encode())
-    gland, with_lesion = labels.gland.within(box), labels.lesion.within(box).any(axis=(1, 2))
+    outlined = case.annotation is Annotation.MASK and recipe.scribbles is Strategy.NONE
+    marked = _marked_lesions(case, labels, recipe.scribbles, seed=seed)
+    lesion, gland = marked.within(box), labels.gland.within(box)
+    with_lesion = (lesion | labels.lesion.within(box)).any(axis=(1, 2))
+    lesion_free = _lesion_free_slices(case, labels, box) & ~with_lesion
     whole_gland = case.gland_source is not GlandSource.SCRIBBLES
+
+    marks = np.zeros(box.shape, dtype=np.uint8)
+    if not whole_gland:
+        marks[gland] = IN_GLAND | KNOWN_NOT_LESION
+    elif recipe.dense_gland:
+        marks[gland] = IN_GLAND
+    else:
+        circles = _gland_circles(case, labels, seed=seed).within(box)
+        marks[circles] = IN_GLAND
+        # In a case that was only scribbled, a circle may have landed in lesion that nobody marked.
+        marks[circles & (lesion_free | case.annotation.is_complete)[:, None, None]] |= KNOWN_NOT_LESION
+
+    if recipe.dense_gland:
+        extent = labels.gland if whole_gland else _reach_of_gland_scribbles(labels.gland, case, box)
+        marks[~extent.within(box)] |= OUTSIDE_GLAND
+        marks[lesion_free] |= KNOWN_NOT_LESION
+        if not lesion_free.all():
+            unsure = ~lesion_free
+            marks[unsure] |= _beyond_lesions(marked, extent, case, recipe, box, outlined=outlined)[unsure]
+    marks[labels.benign.within(box)] |= KNOWN_NOT_LESION
+    marks[lesion] = LESION
+
+    if whole_gland:
+        marks[gland] |= GLAND_MASK | (ZONE_KNOWN if labels.peripheral_zone.voxels else 0)
+        marks[gland & _peripheral_zone(case, labels).within(box)] |= PERIPHERAL
     absent = np.zeros((box.shape[0], len(Tissue)), dtype=bool)
     absent[:, Tissue.GLAND] = whole_gland & ~gland.any(axis=(1, 2))
-    absent[:, Tissue.LESION] = _lesion_free(case, labels, box) & ~with_lesion
-
-    if not whole_gland:
-        flags = _drawn_gland_labels(labels.gland, box, with_background=recipe.dense_gland)
-    elif recipe.dense_gland:
-        flags = np.where(gland, GLAND, BACKGROUND).astype(np.uint8)
-        flags[~absent[:, Tissue.LESION] & ~with_lesion] &= ~np.uint8(NOT_LESION)  # the reader skipped these slices
-    else:
-        healthy = Region.of(labels.gland.mask & ~labels.lesion.within(labels.gland.box), labels.gland.box.start)
-        flags = scribble_gland(healthy, seed=seed).within(box) * np.uint8(GLAND)
-        if case.annotation is Annotation.SCRIBBLES:  # a circle may have landed in lesion that nobody marked
-            flags[~absent[:, Tissue.LESION]] &= ~np.uint8(NOT_LESION)
-    strategy = recipe.scribbles if case.annotation is Annotation.MASK else Strategy.NONE
-    marked = scribble_lesions(labels.lesion, strategy, seed=seed).within(box)
-    if case.gland_source is GlandSource.MODEL:  # which tends to leave out a lesion that bulges from the gland
-        flags[ndimage.maximum_filter(marked, size=BULGE) & ~gland] &= ~np.uint8(NOT_LESION)
-    flags[marked] = LESION
-    if whole_gland:
-        flags[gland] |= HOST
-        flags[gland & _peripheral_zone(labels).within(box)] |= PERIPHERAL
-    return Marks(flags=flags, absent=absent)
+    absent[:, Tissue.LESION] = lesion_free
+    return CaseMarks(marks=marks, absent=absent, outlined=outlined)
 
 
-def _lesion_free(case: Case, labels: Labels, box: Box) -> Mask:
-    if case.annotation is not Annotation.SCRIBBLES:
+def with_inserted_lesions(marks: Tensor, *, marked: Tensor, distance: Tensor, outlined: bool) -> Tensor:
+    """Marks after lesions were painted in. `distance` is each voxel's from the lesion in mm, and negative inside."""
+    near = distance < (OUTLINE_RIM_MM if outlined else INSERTED_MARGIN_MM)
+    reopened = marks & (0xFF ^ NOT_LESION) | (PRESUMED_NOT_LESION if outlined else 0)
+    as_lesion = marks & (GLAND_MASK | PERIPHERAL | ZONE_KNOWN) | LESION
+    return torch.where(marked, as_lesion, torch.where(near, reopened, marks))
+
+
+def with_inserted_benign_findings(marks: Tensor, *, inside: Tensor) -> Tensor:
+    """Marks after benign findings were painted in, over whatever lay there."""
+    return torch.where(inside & (marks & LESION == 0), marks | KNOWN_NOT_LESION, marks)
+
+
+def _marked_lesions(case: Case, labels: Labels, strategy: Strategy, *, seed: int) -> Region:
+    """Whole masks or scribbles. A reader's own scribbles are preferred to any that could be drawn in a mask."""
+    if case.annotation is not Annotation.MASK or strategy is Strategy.NONE:
+        return labels.lesion
+    if labels.scribbles.voxels:
+        return labels.scribbles
+    return scribble_lesions(labels.lesion, strategy, seed=seed, pixel_mm=case.grid.spacing[0])
+
+
+def _lesion_free_slices(case: Case, labels: Labels, box: Box) -> Mask:
+    """(z,) where an unmarked slice is known to hold no lesion, as is any beyond the scan."""
+    if case.annotation.is_complete:
         return np.ones(box.shape[0], dtype=bool)
-    return ~Box((box.start[0], 0, 0), (box.shape[0], 1, 1)).cut(~labels.lesion_free[:, None, None])[:, 0, 0]
+    unread = np.flatnonzero(~labels.lesion_free)
+    return ~np.isin(np.arange(box.start[0], box.stop[0]), unread)
 
 
-def _drawn_gland_labels(scribbles: Region, box: Box, *, with_background: bool) -> NDArray[np.uint8]:
-    """A user's gland scribbles, and perhaps background wherever their gland could not reach."""
-    flags = np.zeros(box.shape, dtype=np.uint8)
-    if with_background and scribbles.voxels:
-        reach = scribbles.box.grown(GLAND_REACH)
-        flags[~Region(reach, np.ones(reach.shape, dtype=bool)).within(box)] = BACKGROUND
-    flags[scribbles.within(box)] = GLAND
-    return flags
+def _beyond_lesions(
+    marked: Region, gland: Region, case: Case, recipe: Recipe, box: Box, *, outlined: bool
+) -> NDArray[np.uint8]:
+    """The marks that rule lesion out, on slices that hold or may hold one."""
+    if outlined:
+        rim = _grown(marked, OUTLINE_RIM_MM, case).within(box)
+        return np.where(rim, PRESUMED_NOT_LESION, KNOWN_NOT_LESION).astype(np.uint8)
+    near_gland = _grown(gland, recipe.gland_margin_mm, case).within(box)
+    near_scribbles = _grown(marked, recipe.scribble_reach_mm, case).within(box)
+    return np.where(near_gland | near_scribbles, 0, PRESUMED_NOT_LESION).astype(np.uint8)
 
 
-def _peripheral_zone(labels: Labels) -> Region:
-    """The zone mask if there is one, and otherwise the back 9 mm of the gland."""
+def _grown(region: Region, reach_mm: float, case: Case) -> Region:
+    """The voxels no farther than `reach_mm` from a region."""
+    if not region.voxels:
+        return region
+    steps = case.grid.spacing[::-1]
+    box = region.box.grown(np.floor_divide(reach_mm, steps))
+    return Region(box, ndimage.distance_transform_edt(~region.within(box), steps) <= reach_mm)
+
+
+def _gland_circles(case: Case, labels: Labels, *, seed: int) -> Region:
+    gland = labels.gland
+    unmarked = Region.of(gland.mask & ~labels.lesion.within(gland.box), gland.box.start)
+    return scribble_gland(unmarked, seed=seed, pixel_mm=case.grid.spacing[0])
+
+
+def _reach_of_gland_scribbles(scribbles: Region, case: Case, box: Box) -> Region:
+    """Wherever the gland could be, given only scribbles in it."""
+    reach = scribbles.box.grown(shape_of(GLAND_REACH_MM, case.grid.spacing)) if scribbles.voxels else box
+    return Region(reach, np.ones(reach.shape, dtype=bool))
+
+
+def _peripheral_zone(case: Case, labels: Labels) -> Region:
+    """The zone mask if there is one, and otherwise the back of the gland."""
     if labels.peripheral_zone.voxels:
         return labels.peripheral_zone
-    gland = labels.gland
-    return Region(gland.box, gland.mask & ~gland.within(gland.box.shifted((0, 9, 0))))
+    gland, pixels = labels.gland, round(PERIPHERAL_DEPTH_MM / case.grid.spacing[1])
+    return Region(gland.box, gland.mask & ~gland.within(gland.box.shifted((0, pixels, 0))))

@@ -1,11 +1,14 @@
 """From a DynUNet to the graph and weights that a model folder stores, and back."""
 
+import operator
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor, fx, nn
 
-from cspca.model.graph import BatchNorm, Concatenation, Convolution, InstanceNorm, Layer, LeakyRelu
+from cspca.model.graph import Addition, BatchNorm, Concatenation, Convolution, InstanceNorm, Layer, LeakyRelu
+
+OUTPUT_LAYER = "output_block."
 
 
 class _Tracer(fx.Tracer):
@@ -21,8 +24,12 @@ def trace_layers(network: nn.Module) -> tuple[Layer, ...]:
         inputs = tuple(positions[source] for source in node.all_input_nodes)
         if node.target is torch.cat:
             layers.append(Concatenation(inputs=inputs))
-        elif node.op == "call_module" and not isinstance(module := network.get_submodule(node.target), nn.Dropout):
-            layers.append(_layer(module, node.target, inputs))
+        elif node.target is operator.add:
+            layers.append(Addition(inputs=inputs))
+        elif node.op == "call_module":
+            module = network.get_submodule(node.target)
+            if not isinstance(module, nn.Dropout):
+                layers.append(_layer(module, node.target, inputs))
         positions[node] = len(layers)
     return tuple(layers)
 
@@ -37,8 +44,19 @@ def stored_weights(network: nn.Module) -> dict[str, Tensor]:
 
 @torch.no_grad()
 def restore_weights(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    """Copy stored weights into a network. If only one of the two has the zone output, that output is left out."""
     for name, tensor in _tensors(network).items():
-        tensor.copy_(weights[name])
+        shared = min(len(tensor), len(weights[name])) if name.startswith(OUTPUT_LAYER) else None
+        tensor[:shared].copy_(weights[name][:shared])
+
+
+def fits(network: nn.Module, weights: Mapping[str, Tensor]) -> bool:
+    """Whether `restore_weights` can copy these weights into the network."""
+
+    def shapes(tensors: Mapping[str, Tensor]) -> dict[str, torch.Size]:
+        return {name: tensor.shape[name.startswith(OUTPUT_LAYER) :] for name, tensor in tensors.items()}
+
+    return shapes(_tensors(network)) == shapes(weights)
 
 
 def _tensors(network: nn.Module) -> dict[str, Tensor]:

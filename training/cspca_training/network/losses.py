@@ -1,17 +1,14 @@
-"""The paper's losses, and the two terms that the default recipe adds.
-
-Logits are (batch, 3, voxels). `allowed`, of the same shape, says which classes each voxel may be: one class where it
-is labelled, all three where it is not. `present` and `absent` are (batch, 3); a class that is neither is unknown.
-"""
+"""The paper's losses, and the terms that the other recipes add. Logits are (batch, 3 or 4, voxels)."""
 
 from dataclasses import dataclass
 
 import torch
 from monai.losses import GeneralizedDiceLoss
 from torch import Tensor
+from torch.nn import functional
 
 from cspca.imaging.working import Tissue
-from cspca_training.recipe import Bounds, Loss, Objective
+from cspca_training.recipes.sections import Bounds, Loss, Objective
 from cspca_training.train.distributed import mean_over_ranks
 
 HARD_NEGATIVES = 50
@@ -21,14 +18,28 @@ IMPOSSIBLE = -1e4
 
 @dataclass(frozen=True, kw_only=True)
 class Targets:
+    """What is known of a batch. All are boolean.
+
+    Attributes:
+        allowed: (batch, 3, voxels), the classes that each voxel may be: all three where nothing is known.
+        present: (batch, 3), the classes whose size is held between their bounds.
+        absent: (batch, 3), the classes whose size is held to zero.
+        lesion_free: (batch, voxels), where lesion is known to be absent, and not just presumed to be.
+        zone_known: (batch, voxels), the gland of cases that have a zone mask.
+        peripheral: (batch, voxels), the peripheral zone within that.
+    """
+
     allowed: Tensor
     present: Tensor
     absent: Tensor
+    lesion_free: Tensor
+    zone_known: Tensor
+    peripheral: Tensor
 
 
 def loss_terms(logits: Tensor, targets: Targets, settings: Loss) -> dict[str, Tensor]:
     """The weighted terms whose sum is the loss."""
-    log_probabilities = logits.log_softmax(dim=1)
+    log_probabilities = logits[:, : len(Tissue)].log_softmax(dim=1)
     terms = {
         "cross-entropy": partial_cross_entropy(
             log_probabilities, targets.allowed, settings.class_weights, by_class=settings.average_by_class
@@ -44,7 +55,9 @@ def loss_terms(logits: Tensor, targets: Targets, settings: Loss) -> dict[str, Te
             penalty = size_constraint(log_probabilities.exp(), targets, bounds)
             terms["size constraint"] = settings.constraint_weight * penalty
     if settings.hard_negative_weight:
-        terms["hard negatives"] = settings.hard_negative_weight * hard_negatives(log_probabilities, targets.allowed)
+        terms["hard negatives"] = settings.hard_negative_weight * hard_negatives(log_probabilities, targets.lesion_free)
+    if logits.shape[1] > len(Tissue):
+        terms["peripheral zone"] = settings.zone_weight * zone_cross_entropy(logits[:, len(Tissue)], targets)
     return terms
 
 
@@ -55,11 +68,11 @@ def partial_cross_entropy(
 
     A voxel with two allowed classes costs -log of their summed probability, and counts as the first of them.
     """
-    surprise = -log_probabilities.masked_fill(~allowed, IMPOSSIBLE).logsumexp(dim=1)
+    costs = -log_probabilities.masked_fill(~allowed, IMPOSSIBLE).logsumexp(dim=1)
     background, gland, lesion = allowed.unbind(dim=1)
     members = torch.stack([background & ~(gland & lesion), gland & ~background, lesion & ~background & ~gland])
-    counts = mean_over_ranks(members.sum(dim=(1, 2)).to(surprise.dtype))
-    sums = (members * surprise).sum(dim=(1, 2)) / (counts if by_class else counts.sum()).clamp(min=1e-6)
+    counts = mean_over_ranks(members.sum(dim=(1, 2)).to(costs.dtype))
+    sums = (members * costs).sum(dim=(1, 2)) / (counts if by_class else counts.sum()).clamp(min=1e-6)
     return torch.stack([weight * sums[tissue] for tissue, weight in zip(Tissue, weights, strict=True)]).sum()
 
 
@@ -85,18 +98,26 @@ def size_constraint(probabilities: Tensor, targets: Targets, bounds: dict[Tissue
 def negative_cross_entropy(log_probabilities: Tensor, absent: Tensor) -> Tensor:
     """-log(1 - S_c) for each class that is absent from a sample, averaged over voxels and the batch."""
     costs = [
-        absent[:, tissue] * _surprise_of_not(log_probabilities, tissue).mean(dim=1)
+        absent[:, tissue] * _negative_log_complement(log_probabilities, tissue).mean(dim=1)
         for tissue in (Tissue.GLAND, Tissue.LESION)
     ]
     return torch.stack(costs).sum(dim=0).mean()
 
 
-def hard_negatives(log_probabilities: Tensor, allowed: Tensor) -> Tensor:
-    """The mean of -log(1 - S_lesion) over each sample's worst voxels. One false peak is a false positive."""
-    costs = _surprise_of_not(log_probabilities, Tissue.LESION) * ~allowed[:, Tissue.LESION]
+def hard_negatives(log_probabilities: Tensor, lesion_free: Tensor) -> Tensor:
+    """The mean of -log(1 - S_lesion) over each sample's worst lesion-free voxels. One peak is a false positive."""
+    costs = _negative_log_complement(log_probabilities, Tissue.LESION) * lesion_free
     return costs.topk(min(HARD_NEGATIVES, costs.shape[1]), dim=1, sorted=False).values.mean()
 
 
-def _surprise_of_not(log_probabilities: Tensor, tissue: Tissue) -> Tensor:
+def zone_cross_entropy(logits: Tensor, targets: Targets) -> Tensor:
+    """The binary cross-entropy of (batch, voxels) logits for the peripheral zone, averaged where the zone is known."""
+    costs = functional.binary_cross_entropy_with_logits(logits, targets.peripheral.to(logits.dtype), reduction="none")
+    count = mean_over_ranks(targets.zone_known.sum().to(logits.dtype))
+    return (costs * targets.zone_known).sum() / count.clamp(min=1e-6)
+
+
+def _negative_log_complement(log_probabilities: Tensor, tissue: Tissue) -> Tensor:
+    """-log(1 - S_c), from the other two classes, which is exact even where S_c is nearly 1."""
     first, second = (log_probabilities[:, other] for other in Tissue if other is not tissue)
     return -torch.logaddexp(first, second)

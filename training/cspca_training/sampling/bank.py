@@ -1,91 +1,147 @@
-"""A fold's training samples, cropped and normalised once, and kept on the device."""
+"""A fold's training samples, cropped and normalised once."""
 
+import logging
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cspca.imaging.geometry import Box
-from cspca.imaging.working import Tissue
-from cspca.model.view import Framing, View
-from cspca.pipeline.normalisation import central_box, grid_centre, normalised
 from cspca_training.dataset import Case, Dataset
-from cspca_training.labels import classes as marks
 from cspca_training.recipe import Recipe
-from cspca_training.sampling.samples import PAPER_SHAPE
+from cspca_training.sampling.samples import Samples
+from cspca_training.sampling.slices import CaseSlices, kept_shape
+from cspca_training.sampling.store import DeviceStore, FileStore, Store, fits
 
-GLAND_FIELD = 160
-"""Pixels across a gland-framed slice. Crops wander over it, and so teach the network what is not gland."""
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Catalogue:
+    """What is known of each sample: a slice in 2D, or a run of slices in 3D. The kinds are on the CPU.
+
+    Attributes:
+        rows: (samples, z), where its slices and their neighbours are stored.
+        absent, outlined, gland_levels: As in `Samples`.
+        with_lesion: Its kind, if a lesion is marked in it.
+        healthy: Its kind, if it has no marked lesion, and has gland that is known not to be lesion.
+        lesion_free: Whether all of it is known to be free of lesion.
+        has_room: Whether a finding could be painted in it.
+    """
+
+    rows: Tensor
+    absent: Tensor
+    outlined: Tensor
+    gland_levels: Tensor
+    with_lesion: Tensor
+    healthy: Tensor
+    lesion_free: Tensor
+    has_room: Tensor
 
 
 @dataclass(frozen=True, kw_only=True)
 class Bank:
-    """All samples: slices for a 2D network, with z of length 1, or volumes for a 3D one.
+    """The slices of all training cases. Its length is that of an epoch.
 
     Attributes:
-        scans: (samples, z, scans, y, x), float16.
-        flags: (samples, z, y, x), as in `marks`.
-        absent: (samples, 3), the classes known to be absent.
-        gland_levels: (samples, scans), each scan's median in the case's gland.
-        positive: (samples,), whether a lesion is marked in the sample.
-        host: (samples,), whether the sample has lesion-free gland to insert a lesion in.
+        streams: Whether the slices are in a file. Then a CUDA graph cannot hold the drawing of a batch.
+        positive_exams: How many of the cases have a marked lesion.
     """
 
-    scans: Tensor
-    flags: Tensor
-    absent: Tensor
-    gland_levels: Tensor
-    positive: Tensor
-    host: Tensor
-    positive_cases: int
+    scans: Store
+    marks: Store
+    catalogue: Catalogue
+    device: torch.device
+    streams: bool
+    positive_exams: int
+    epoch: int
 
     @classmethod
-    def load(cls, dataset: Dataset, cases: Sequence[Case], recipe: Recipe, device: torch.device) -> Self:
-        view = recipe.view
-        shapes = [_kept_shape(case, view) for case in cases]
-        slices, plane = sum(shape[0] for shape in shapes), shapes[0][1:]
-        scans = torch.empty((slices, view.scans, *plane), dtype=torch.float16, device=device)
-        flags = torch.empty((slices, *plane), dtype=torch.uint8, device=device)
-        absent, levels = torch.empty((slices, 3), dtype=torch.bool), torch.ones((slices, view.scans))
-        positive, host = torch.empty((2, slices), dtype=torch.bool)
-        rows = slice(0, 0)
-        for case, shape in zip(cases, shapes, strict=True):
-            rows = slice(rows.stop, rows.stop + shape[0])
-            voxels, marked = _load_case(dataset, case, recipe)
-            gland = marked.flags & marks.HOST > 0
-            scans[rows], flags[rows] = torch.from_numpy(voxels).transpose(0, 1), torch.from_numpy(marked.flags)
-            absent[rows] = torch.from_numpy(marked.absent)
-            positive[rows] = torch.from_numpy((marked.flags & marks.LABEL == marks.LESION).any(axis=(1, 2)))
-            host[rows] = torch.from_numpy(gland.any(axis=(1, 2))) & absent[rows, Tissue.LESION]
-            if gland.any():
-                levels[rows] = torch.from_numpy(np.median(voxels[:, gland], axis=1))
-        depth = PAPER_SHAPE[0] if view.dimensions == 3 else 1
+    def load(
+        cls,
+        dataset: Dataset,
+        cases: Sequence[Case],
+        recipe: Recipe,
+        device: torch.device,
+        *,
+        scratch: Path | None = None,
+    ) -> Self:
+        """Load cases at the recipe's spacing. If they do not fit on the device, they go to a file in `scratch`."""
+        shapes = [kept_shape(case, recipe) for case in cases]
+        rows = sum(shape[0] + 2 * recipe.view.neighbours for shape in shapes)
+        layouts = [((rows, recipe.view.scans, *shapes[0][1:]), torch.float16), ((rows, *shapes[0][1:]), torch.uint8)]
+        size = sum(math.prod(shape) * dtype.itemsize for shape, dtype in layouts)
+        streams = not fits(size, device)
+        if streams:
+            log.info("The training cases take %.1f GB, so they are streamed from a temporary file.", size / 1e9)
+        scans, marks = (
+            FileStore(shape, dtype, device, scratch) if streams else DeviceStore(shape, dtype, device)
+            for shape, dtype in layouts
+        )
+
+        columns: dict[str, list[NDArray[Any]]] = defaultdict(list)
+        first_row = 0
+        for case in cases:
+            slices = CaseSlices.load(dataset, case, recipe)
+            scans.append(slices.scans)
+            marks.append(slices.labels.marks)
+            for name, values in _catalogue_entries(slices, recipe, first_row).items():
+                columns[name].append(values)
+            first_row += len(slices.scans)
+        tensors = {name: torch.from_numpy(np.concatenate(values)) for name, values in columns.items()}
+        for name in ("rows", "absent", "outlined", "gland_levels"):
+            tensors[name] = tensors[name].to("cpu" if streams else device)
         return cls(
-            scans=scans.unflatten(0, (-1, depth)),
-            flags=flags.unflatten(0, (-1, depth)),
-            absent=absent.view(-1, depth, 3).all(dim=1).to(device),
-            gland_levels=levels[::depth].to(device),
-            positive=positive.view(-1, depth).any(dim=1),
-            host=host.view(-1, depth).all(dim=1),
-            positive_cases=sum(case.positive for case in cases),
+            scans=scans,
+            marks=marks,
+            catalogue=Catalogue(**tensors),
+            device=device,
+            streams=streams,
+            positive_exams=sum(bool(values.any()) for values in columns["with_lesion"]),
+            epoch=epoch_length(cases, recipe),
         )
 
     def __len__(self) -> int:
-        return len(self.scans)
+        return self.epoch
+
+    def gather(self, chosen: Tensor) -> Samples:
+        """The samples at (n,) places in the catalogue, on the device that trains."""
+        rows = self.catalogue.rows[chosen]
+        scans = self.scans.read(rows.flatten()).unflatten(0, rows.shape)
+        return Samples(
+            scans=scans.transpose(1, 2).to(torch.float32, memory_format=torch.contiguous_format),
+            marks=self.marks.read(rows.flatten()).unflatten(0, rows.shape),
+            absent=self.catalogue.absent[chosen].to(self.device),
+            outlined=self.catalogue.outlined[chosen].to(self.device),
+            gland_levels=self.catalogue.gland_levels[chosen].to(self.device),
+        )
 
 
-def _kept_shape(case: Case, view: View) -> tuple[int, ...]:
-    return (case.grid.shape[0], GLAND_FIELD, GLAND_FIELD) if view.framing is Framing.GLAND else PAPER_SHAPE
+def epoch_length(cases: Sequence[Case], recipe: Recipe) -> int:
+    """The draws in an epoch: one for each slice in 2D, and one for each case in 3D."""
+    return len(cases) if recipe.view.dimensions == 3 else sum(kept_shape(case, recipe)[0] for case in cases)
 
 
-def _load_case(dataset: Dataset, case: Case, recipe: Recipe) -> tuple[NDArray[np.float32], marks.Marks]:
-    exam, labels, view = dataset.exam(case), dataset.labels(case), recipe.view
-    box, centre = central_box(exam), grid_centre(exam)
-    if view.framing is Framing.GLAND:
-        gland_centre = labels.gland.centroid if labels.gland.voxels else centre
-        box, centre = Box.about([centre[0], *gland_centre[1:]], _kept_shape(case, view)), gland_centre
-    return normalised(exam, view, box, centre=centre), marks.case_marks(case, labels, recipe, box)
+def _catalogue_entries(slices: CaseSlices, recipe: Recipe, first_row: int) -> dict[str, NDArray[Any]]:
+    """A case's part of each field of the `Catalogue`."""
+    depth, neighbours = recipe.patch_shape[0], recipe.view.neighbours
+    stacks = sliding_window_view(np.arange(len(slices.scans)), depth + 2 * neighbours)
+    predicted = stacks[:, neighbours : neighbours + depth]
+    with_lesion = slices.shows_lesion[predicted].any(axis=1)
+    return {
+        "rows": first_row + stacks,
+        "absent": slices.labels.absent[predicted].all(axis=1),
+        "outlined": np.full(len(stacks), slices.labels.outlined),
+        "gland_levels": np.tile(slices.gland_levels, (len(stacks), 1)),
+        "with_lesion": with_lesion,
+        "healthy": slices.shows_healthy_gland[predicted].any(axis=1) & ~with_lesion,
+        "lesion_free": slices.lesion_free[predicted].all(axis=1),
+        "has_room": slices.has_room[predicted].any(axis=1),
+    }

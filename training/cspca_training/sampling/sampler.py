@@ -1,23 +1,24 @@
-"""Balanced batches. Shapes are static and nothing waits for the device, so a CUDA graph can hold all of it."""
+"""Drawing batches. Shapes are static and nothing waits for the device, so a CUDA graph can hold all of it."""
 
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from cspca.imaging.working import Tissue
 from cspca.model.network import channels_last
-from cspca_training.labels import classes as marks
-from cspca_training.labels.scribbles import within_reach
+from cspca_training.labels import classes
 from cspca_training.network.losses import Targets
 from cspca_training.recipe import Recipe, Strategy
-from cspca_training.sampling.augmentation import crop_centre, vary_anatomy, vary_scanner
+from cspca_training.sampling.anatomy import vary_anatomy
 from cspca_training.sampling.bank import Bank
-from cspca_training.sampling.insertion import insert_findings
-from cspca_training.sampling.samples import Samples
+from cspca_training.sampling.insertion import insert_benign_findings, insert_lesions
+from cspca_training.sampling.mix import Mix
+from cspca_training.sampling.samples import Samples, chance
+from cspca_training.sampling.scanner import vary_scanner
 
-GLAND_SHARE = 0.65
-"""With insertion, the share of lesion-free samples that show the gland."""
+SIMULATED_LESION, BENIGN_FINDING = 0, 1
+"""The places of these kinds in a `Mix`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,57 +28,85 @@ class Batch:
 
 
 class Sampler:
-    """Draws samples with and without a lesion equally often. With insertion, some of the lesions are simulated."""
+    """Draws batches of `size` samples from a bank. Each holds every kind of sample in its share of the `mix`."""
 
     def __init__(self, bank: Bank, recipe: Recipe, *, size: int) -> None:
         self._bank, self._recipe, self._size = bank, recipe, size
-        shares = [(bank.positive, 1.0), (~bank.positive, 1.0)]
-        self._insertion_chance = 0.0
-        # Without a lesion-free gland to insert in, nothing would hold scores down, and all would drift towards 1.
-        self._beside_scribbles = not bank.host.any()
-        if recipe.insertion and self._beside_scribbles:
-            shares, self._insertion_chance = [(bank.positive, 4.0), (~bank.positive, 1.0)], 0.5
-        elif recipe.insertion:
-            inserted = recipe.insertion.even_at / (recipe.insertion.even_at + bank.positive_cases)
-            others = ~bank.positive & ~bank.host
-            shares = [(bank.positive, 1 - inserted), (bank.host, inserted + GLAND_SHARE), (others, 1 - GLAND_SHARE)]
-            self._insertion_chance = inserted / (inserted + GLAND_SHARE)
-        weights = torch.stack([group.double() * share / group.sum().clamp(min=1) for group, share in shares]).sum(dim=0)
-        self._cumulative = (weights.cumsum(dim=0) / weights.sum()).to(bank.scans.device)
+        catalogue = bank.catalogue
+        paintable = catalogue.has_room & catalogue.lesion_free
+        # With no lesion-free gland to paint in, findings go beside real scribbles.
+        self._beside_scribbles = not paintable.any()
+        if self._beside_scribbles:
+            paintable = catalogue.has_room & catalogue.with_lesion
+        other = ~catalogue.healthy & ~catalogue.with_lesion
+        pools = [
+            kind.nonzero()[:, 0] for kind in (paintable, paintable, catalogue.healthy, catalogue.with_lesion, other)
+        ]
+        sizes = torch.tensor([len(pool) for pool in pools])
+        wanted = Mix.of(
+            recipe.insertion,
+            positive_exams=bank.positive_exams,
+            healthy=int(catalogue.healthy.sum()),
+            other=int(other.sum()),
+        )
+        self.mix = wanted.among((sizes > 0).tolist())
+
+        device = catalogue.rows.device
+        self._pools, self._pool_sizes = torch.cat(pools).to(device), sizes.to(device)
+        self._pool_starts = (sizes.cumsum(dim=0) - sizes).to(device)
+        last_kind = max(kind for kind, share in enumerate(self.mix.shares) if share)
+        self._boundaries = torch.tensor(self.mix.shares).cumsum(dim=0)[:last_kind].to(device)
 
     def draw(self) -> Batch:
-        recipe, samples = self._recipe, self._gather()
-        samples = vary_anatomy(samples) if recipe.augment else crop_centre(samples)
-        if recipe.insertion:
-            samples = insert_findings(
-                samples,
-                lesion_chance=self._insertion_chance,
-                look_alike_chance=recipe.insertion.look_alike_share,
-                scribble=recipe.scribbles is not Strategy.NONE,
-                beside_scribbles=self._beside_scribbles,
-            )
+        recipe, kinds = self._recipe, self._draw_kinds()
+        places = (torch.rand(self._size, device=kinds.device) * self._pool_sizes[kinds]).long()
+        samples = self._bank.gather(self._pools[self._pool_starts[kinds] + places])
         if recipe.augment:
-            samples = vary_scanner(samples)
-        inputs = samples.scans if recipe.view.dimensions == 3 else samples.scans[:, :, 0]
-        return Batch(inputs=channels_last(inputs), targets=self._targets(samples))
+            samples = vary_anatomy(samples, recipe)
+        self._insert_findings(samples, kinds.to(self._bank.device))
+        if recipe.augment:
+            samples = vary_scanner(samples, recipe)
+        return Batch(inputs=_network_input(samples, recipe), targets=_targets(samples, recipe))
 
-    def _gather(self) -> Samples:
-        bank, device = self._bank, self._cumulative.device
-        chosen = torch.searchsorted(self._cumulative, torch.rand(self._size, dtype=torch.float64, device=device))
-        scans, flags, absent, levels = (
-            stack.index_select(0, chosen.clamp(max=len(bank) - 1))
-            for stack in (bank.scans, bank.flags, bank.absent, bank.gland_levels)
-        )
-        scans = scans.transpose(1, 2).to(torch.float32, memory_format=torch.contiguous_format)
-        return Samples(scans=scans, flags=flags, absent=absent, gland_levels=levels)
+    def _draw_kinds(self) -> Tensor:
+        """(size,) places in the mix, in order. Evenly spaced draws keep each kind within one sample of its share."""
+        device = self._boundaries.device
+        draws = (torch.arange(self._size, device=device) + torch.rand((), device=device)) / self._size
+        return (draws[:, None] >= self._boundaries).sum(dim=1)
 
-    def _targets(self, samples: Samples) -> Targets:
-        labels = samples.flags & marks.LABEL
-        lesion, gland = labels == marks.LESION, labels == marks.GLAND
-        in_gland = gland | (labels == marks.NOT_BACKGROUND)
-        if self._recipe.dense_gland and self._recipe.scribble_reach_mm:
-            near = within_reach(lesion.flatten(0, 1), self._recipe.scribble_reach_mm).view_as(lesion)
-            labels = labels.masked_fill(near & gland, marks.NOT_BACKGROUND)
-        present = torch.stack([torch.zeros_like(gland), in_gland, lesion], dim=1).flatten(2).any(dim=2)
-        allowed = torch.stack([labels & (1 << tissue) == 0 for tissue in Tissue], dim=1).flatten(2)
-        return Targets(allowed=allowed, present=present, absent=samples.absent & ~present)
+    def _insert_findings(self, samples: Samples, kinds: Tensor) -> None:
+        mix, view, beside_scribbles = self.mix, self._recipe.view, self._beside_scribbles
+        with_lesion = kinds == SIMULATED_LESION
+        if mix.benign_findings:
+            chosen = (kinds == BENIGN_FINDING) | (with_lesion & chance(mix.benign_chance, kinds.shape, kinds))
+            most = math.ceil(self._size * (mix.simulated_lesions + mix.benign_findings))
+            insert_benign_findings(samples, chosen[:most], view, beside_scribbles=beside_scribbles)
+        if mix.simulated_lesions:
+            most = math.ceil(self._size * mix.simulated_lesions)
+            outlined = self._recipe.scribbles is Strategy.NONE
+            insert_lesions(samples, with_lesion[:most], view, beside_scribbles=beside_scribbles, outlined=outlined)
+
+
+def _network_input(samples: Samples, recipe: Recipe) -> Tensor:
+    """The scans of each neighbouring slice as further channels, in the order of `View.channels`."""
+    depth, view = recipe.patch_shape[0], recipe.view
+    channels = torch.cat(
+        [samples.scans[:, :, first : first + depth] for first in range(1 + 2 * view.neighbours)], dim=1
+    )
+    return channels_last(channels if view.dimensions == 3 else channels[:, :, 0])
+
+
+def _targets(samples: Samples, recipe: Recipe) -> Targets:
+    marks = samples.marks.narrow(1, recipe.view.neighbours, recipe.patch_shape[0]).flatten(1)
+    has_gland = (marks & classes.IN_GLAND > 0).any(dim=1)
+    # An outline says how large its lesion is, which may well be beyond the bounds.
+    has_scribble = (marks & classes.LESION > 0).any(dim=1) & ~samples.outlined
+    present = torch.stack([torch.zeros_like(has_gland), has_gland, has_scribble], dim=1)
+    return Targets(
+        allowed=classes.allowed_classes(marks),
+        present=present,
+        absent=samples.absent & ~present,
+        lesion_free=marks & classes.KNOWN_NOT_LESION > 0,
+        zone_known=marks & classes.ZONE_KNOWN > 0,
+        peripheral=marks & classes.PERIPHERAL > 0,
+    )

@@ -5,24 +5,23 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-PAPER_SHAPE = (20, 96, 96)
-CEILINGS = (3.0, 3.5, 5.0)
-
 
 @dataclass(frozen=True, kw_only=True)
 class Samples:
-    """Single slices for a 2D network, or volumes for a 3D one.
+    """Stacks of slices: those that the network predicts, and their neighbours on both sides.
 
     Attributes:
         scans: (batch, scans, z, y, x), float32.
-        flags: (batch, z, y, x), as in `marks`.
-        absent: (batch, 3), the classes known to be absent.
+        marks: (batch, z, y, x), as in `labels.classes`.
+        absent: (batch, 3), the classes known to be absent from the predicted slices.
+        outlined: (batch,), whether a sample's lesions are marked whole.
         gland_levels: (batch, scans), each scan's median in the case's gland.
     """
 
     scans: Tensor
-    flags: Tensor
+    marks: Tensor
     absent: Tensor
+    outlined: Tensor
     gland_levels: Tensor
 
 

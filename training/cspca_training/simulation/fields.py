@@ -1,5 +1,7 @@
 """Coordinates and random fields on a grid. All randomness comes from torch's global generator."""
 
+from functools import reduce
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -33,6 +35,17 @@ def smooth_noise(shape: tuple[int, ...], grid: Geometry, grain_mm: float | tuple
 def resized(slices: Tensor, plane: tuple[int, ...]) -> Tensor:
     """Slices (z, y, x) over the same field of view with another count of pixels, interpolated linearly."""
     return functional.interpolate(slices[None], plane, mode="bilinear")[0]
+
+
+def box_blurred(slices: Tensor, reach: int) -> Tensor:
+    """Each pixel of (..., y, x) as the mean of those up to `reach` away along each axis. Edges repeat outwards."""
+    height, width = slices.shape[-2:]
+    window = range(2 * reach + 1)
+    padded = functional.pad(slices.reshape(-1, height, width), [reach] * 4, mode="replicate")
+    # On a CPU, adding shifted views is several times faster than avg_pool2d.
+    rows = reduce(torch.add, (padded[:, first : first + height] for first in window))
+    total = reduce(torch.add, (rows[:, :, first : first + width] for first in window))
+    return (total / len(window) ** 2).view(slices.shape)
 
 
 def regridded(grid: Geometry, pixel_mm: float) -> Geometry:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from cspca_training.simulation.fields import box_blurred
 from cspca_training.simulation.priors import PRIORS, Normal
 
 RADIUS_RANGE = (2.8, 16.0)
@@ -176,10 +177,7 @@ def _grain(like: Tensor, spacing_mm: float) -> Tensor:
 def _blurred(volumes: Tensor, spacing_mm: float) -> Tensor:
     """Slices at the resolution of a diffusion scan: two box filters, close to a Gaussian of 1.15 mm."""
     reach = round(1 / spacing_mm)
-    slices = volumes.flatten(0, -3)[None]
-    for _ in range(2):
-        slices = functional.avg_pool2d(slices, 2 * reach + 1, stride=1, padding=reach, count_include_pad=False)
-    return slices.reshape(volumes.shape)
+    return box_blurred(box_blurred(volumes, reach), reach)
 
 
 def _wide(values: Tensor) -> Tensor:
