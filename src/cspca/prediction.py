@@ -104,7 +104,7 @@ class Prediction:
     def refuse_if_doubted(self) -> None:
         """Raise `InputError` with the first doubt, if there is one."""
         if self.doubts:
-            raise InputError(self.doubts[0])
+            raise InputError(f"{self.doubts[0]} If you have checked the scans, --allow-doubts scores them with a flag.")
 
     @property
     def geometry(self) -> Geometry:

@@ -1,7 +1,6 @@
-"""Telling diffusion scans apart by how water looks in them, whatever their scale.
+"""Telling a low b-value scan from a high one, whatever its scale: water is bright in the first, and dark in the second.
 
-Water is bright on T2, on an ADC map and at a low b-value, and dark at a high b-value. All arrays are one block around
-the gland, as (z, y, x), at 2 x 2 x 3 mm.
+All arrays are one block around the gland, as (z, y, x), at 2 x 2 x 3 mm.
 """
 
 import numpy as np
@@ -14,23 +13,10 @@ IN_SLICE = (1, 3, 3)
 SHADING_VOXELS = (4, 6, 6)
 """12 mm: a coil's shading, even an endorectal one's, is smoother than this."""
 FEWEST_VOXELS = 1000
-DULL, DOUBTFUL, WATERY = 0.65, 0.8, 0.85
-"""Degrees of wateriness. Eleven real ADC maps have 0.89 or more, and their high b-value scans 0.68 or less; with the
-shading left in, 0.84 and 0.62."""
+WATERY = 0.85
+"""Eleven real high b-value scans have a wateriness of 0.68 or less."""
 BRIGHT_FLUID = 1.15
 """Fluid over tissue. Three real studies have 1.34 or more at b = 50, and 0.93 or less at b = 800."""
-
-
-def is_high_b(scan: Block, *, t2w: Block, hbv: Block | None) -> bool:
-    """Whether a scan that is given as the ADC map is a high b-value scan.
-
-    A true map with little water in view can look dull too, but then its high b-value scan looks duller still.
-    Removing the shading also flattens a full bladder, so a doubtful scan is judged with its shading too.
-    """
-    wateriness = _wateriness(scan, t2w)
-    if wateriness >= DOUBTFUL or (hbv is not None and _wateriness(hbv, t2w) < wateriness):
-        return False
-    return min(wateriness, _wateriness(scan, t2w, unshaded=False)) < DULL
 
 
 def is_low_b(scan: Block, *, t2w: Block, adc: Block) -> bool:
@@ -44,7 +30,7 @@ def is_low_b(scan: Block, *, t2w: Block, adc: Block) -> bool:
     return bool(ratio > BRIGHT_FLUID) and _wateriness(scan, t2w) >= WATERY
 
 
-def _wateriness(scan: Block, t2w: Block, *, unshaded: bool = True) -> float:
+def _wateriness(scan: Block, t2w: Block) -> float:
     """How T2-bright a scan's brightest twentieth is, as a rank from 0 to 1 among the tissue that it shows.
 
     Fat outshines water on T2 and is left out: by the scanner's mask if there is one, or else as the scan's darker half.
@@ -54,7 +40,7 @@ def _wateriness(scan: Block, t2w: Block, *, unshaded: bool = True) -> float:
     if np.count_nonzero(tissue) < FEWEST_VOXELS:
         return 1.0
     smooth = (ndimage.uniform_filter(each, IN_SLICE) for each in (scan, t2w))
-    values, t2 = (_unshaded(each, tissue) if unshaded else each[tissue] for each in smooth)
+    values, t2 = (_unshaded(each, tissue) for each in smooth)
     darker = t2 <= np.percentile(t2[values >= np.percentile(values, 95)], 75)
     return float(max(darker.mean(), darker[values >= np.median(values)].mean() - 0.1))
 

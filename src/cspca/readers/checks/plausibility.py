@@ -1,7 +1,8 @@
-"""Whether scans are what they are given as. A plausible score from the wrong scan is the worst outcome.
+"""Whether scans are what they are given as, as far as that shows before the gland is found.
 
-The checks look at the block around the T2's centre, where the gland is. T2 and high-b values have no unit, and vendors
-mask and scale differently, so only the ADC is judged by its level, and a swap needs two signs that agree.
+The checks look at the block around the T2's centre. T2 and high-b values have no unit, and vendors mask and scale
+differently, so only the ADC is judged by its level, and a swap needs two signs that agree.
+`pipeline.anatomy` does the rest.
 """
 
 from collections.abc import Iterator
@@ -13,17 +14,15 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from cspca.imaging.geometry import Floats, Geometry
+from cspca.imaging.geometry import Floats, Geometry, Mask
 from cspca.imaging.resampling import resample
 from cspca.imaging.working import slice_axis, working_grid
-from cspca.readers.checks.contrast import is_high_b, is_low_b
+from cspca.pipeline.edges import edge_agreement, edge_field
+from cspca.readers.checks.contrast import is_low_b
 from cspca.readers.volumes.images import is_sheared, shear_reason
 
 BLOCK_MM = (80.0, 80.0, 60.0)
 BLOCK_SPACING = (2.0, 2.0, 3.0)
-GLAND_MM = (40.0, 40.0, 30.0)
-FARTHEST_GLAND_MM = 55.0
-"""How far in a slice the gland may lie from the T2's centre."""
 ADC_UNITS = {1.0: "10^-6 mm²/s", 1e3: "10^-3 mm²/s", 1e6: "mm²/s", 1e12: "m²/s"}
 """What to multiply an ADC map in each unit by, to get the first."""
 ADC_LEVELS = (750.0, 4200.0)
@@ -32,11 +31,18 @@ COARSEST_T2_MM = 1.5
 FINEST_DIFFUSION_MM = 0.8
 SHORTEST_T2_MM = 45.0
 """Across its slices. PI-CAI's shortest spans 51 mm."""
+LEAST_SIGNAL_SHARE = 0.02
 FEWEST_GREYS = 7
 """PI-CAI's masks have up to six values. A calculated high b-value scan may have only a few dozen."""
 MOST_NEGATIVE = 0.1
 """Magnitude scans have no negative values, but for the few that interpolation leaves."""
 STEEPEST_TILT = 46.0
+LEAST_SMOOTHNESS = 0.2
+"""The correlation of voxels 4 mm apart, which is 0 in noise."""
+LEAST_COVERAGE = 0.85
+"""The share of the ADC map's part of the block that the high b-value scan must cover too."""
+LEAST_EDGE_AGREEMENT = 0.12
+"""Of a high b-value scan with its ADC map: 0.7 or more in real exams, and 0.1 or less with another patient's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +68,12 @@ class Sample:
         return float(np.delete(self.geometry.spacing, slice_axis(self.geometry)).mean())
 
     @cached_property
+    def in_view(self) -> Mask:
+        """The voxels of the block that the scan covers."""
+        block = _central_block(self.t2w, BLOCK_MM, BLOCK_SPACING)
+        return self.geometry.holds(block.to_patient(np.moveaxis(np.indices(block.shape), 0, -1)))
+
+    @cached_property
     def level(self) -> float:
         """The 90th percentile of the positive values, which masking and a few stray voxels leave alone."""
         positive = self.values[self.values > 0]
@@ -82,12 +94,13 @@ def plane_name(normal: Floats) -> str:
     return "axial" if is_axial(normal) else "sagittal" if abs(normal[0]) > abs(normal[1]) else "coronal"
 
 
-def pair_doubts(t2w: Sample, adc: Sample, *, hbv: Sample | None) -> Iterator[str]:
+def pair_doubts(t2w: Sample, adc: Sample) -> Iterator[str]:
     """Reasons to distrust a T2 and ADC, the most telling first."""
     normal = t2w.geometry.axes[:, slice_axis(t2w.geometry)]
     if not is_axial(normal):
         yield f"{t2w.label} is a {plane_name(normal)} scan: give the axial T2."
-    if faults := [fault for scan in (t2w, adc) if (fault := _fault(scan))] or list(_repeats(t2w, adc)):
+    faults = [*_faults(t2w), *_faults(adc)] or list(_repeats(t2w, adc))
+    if faults:
         yield from faults
     elif _has_adc_level(t2w) and _is_diffusion(t2w, beside=adc):
         yield f"{t2w.label} looks like the ADC map and {adc.label} like the T2: swap them."
@@ -102,34 +115,43 @@ def pair_doubts(t2w: Sample, adc: Sample, *, hbv: Sample | None) -> Iterator[str
             f"{adc.label} has values near {adc.level:.3g}, which is no ADC in any usual unit: "
             "give the ADC map, not a high b-value or normalised scan."
         )
-    elif is_high_b(adc.values, t2w=t2w.values, hbv=hbv.values if hbv else None):
-        yield f"{adc.label} is dark where the T2 shows fluid, as a high b-value scan is: give the ADC map."
 
 
 def hbv_doubts(hbv: Sample, *, t2w: Sample, adc: Sample) -> Iterator[str]:
-    if fault := _fault(hbv):
-        yield fault
-    elif repeats := [*_repeats(t2w, hbv), *_repeats(adc, hbv)]:
-        yield from repeats
+    """Reasons to leave a high b-value scan out, the most telling first."""
+    faults = [*_faults(hbv), *_repeats(t2w, hbv), *_repeats(adc, hbv)]
+    if faults:
+        yield from faults
+    elif hbv.in_view.sum() < LEAST_COVERAGE * adc.in_view.sum():
+        yield f"{hbv.label} misses part of what the ADC map shows: give the scan of the same acquisition."
     elif _is_normalised(hbv):
         yield _normalised_reason(hbv)
     elif is_low_b(hbv.values, t2w=t2w.values, adc=adc.values):
         yield f"{hbv.label} shows fluid as bright, as a low b-value scan does: give one with b of 800 or more, or none."
+    elif edge_agreement(*(edge_field(np.maximum(scan.values, 0)) for scan in (adc, hbv))) < LEAST_EDGE_AGREEMENT:
+        yield f"{hbv.label} does not line up with the ADC map: give the scan of the same acquisition."
 
 
-def _fault(scan: Sample) -> str | None:
-    """What would make any scan useless."""
+def _faults(scan: Sample) -> Iterator[str]:
+    """What would make any scan useless, if anything does."""
     if is_sheared(scan.geometry.axes):
-        return shear_reason(scan.label)
-    if not _covers_gland(scan):
-        return (
-            f"{scan.label} misses the middle of the T2, where the gland is: give scans of one exam, with true headers."
-        )
-    if (scan.values > 0).mean() < 0.02 or scan.values.min() == scan.values.max():
-        return f"{scan.label} is blank where the gland should be: export it again."
-    if len(np.unique(scan.values)) < FEWEST_GREYS:
-        return f"{scan.label} has only a few different values, as a mask does: give the scan itself."
-    return None
+        yield shear_reason(scan.label)
+    elif not scan.in_view.any():
+        yield f"{scan.label} misses the middle of the T2: give scans of one exam, with true headers."
+    elif (scan.values > 0).mean() < LEAST_SIGNAL_SHARE or scan.values.min() == scan.values.max():
+        yield f"{scan.label} is blank where the gland should be: export it again."
+    elif len(np.unique(scan.values)) < FEWEST_GREYS:
+        yield f"{scan.label} has only a few different values, as a mask does: give the scan itself."
+    elif _is_noise(scan):
+        yield f"{scan.label} holds noise and no anatomy: export it again."
+
+
+def _is_noise(scan: Sample) -> bool:
+    """Whether voxels two steps apart are unrelated. One step may stay within a coarse pixel."""
+    values = np.clip(scan.values, 0, 2 * scan.level) / scan.level
+    both = scan.in_view[..., 2:] & scan.in_view[..., :-2]
+    first, second = values[..., 2:][both], values[..., :-2][both]
+    return bool(both.any() and np.mean((first - second) ** 2) > 2 * (1 - LEAST_SMOOTHNESS) * first.var())
 
 
 def _is_cut_short(t2w: Sample, *, beside: Sample) -> bool:
@@ -149,20 +171,6 @@ def _normalised_reason(scan: Sample) -> str:
 def _repeats(first: Sample, second: Sample) -> Iterator[str]:
     if np.array_equal(first.values, second.values):
         yield f"{first.label} and {second.label} hold the same scan: give each scan its own file."
-
-
-def _covers_gland(scan: Sample) -> bool:
-    """Whether a scan covers a small gland at the T2's centre or, as a zoomed scan is aimed at the gland, at its own."""
-    gland = _central_block(scan.t2w, GLAND_MM, (4.0, 4.0, 3.0))
-    points = gland.to_patient(np.argwhere(np.ones(gland.shape)))
-    aim = gland.axes.T @ (scan.geometry.centre - gland.centre)
-    spare = max(0.0, _extent(scan.t2w, gland.axes)[2] - BLOCK_MM[2]) / 2
-    aim[2] = np.clip(aim[2], -spare, spare)
-    for offset in (np.zeros(3), aim) if np.abs(aim[:2]).max() <= FARTHEST_GLAND_MM else (np.zeros(3),):
-        indices = scan.geometry.to_indices(points + gland.axes @ offset)
-        if ((indices >= -0.5) & (indices <= np.array(scan.geometry.shape) - 0.5)).all(axis=1).mean() > 0.85:
-            return True
-    return False
 
 
 def _has_adc_level(scan: Sample) -> bool:
