@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from cspca.imaging.geometry import Box, Region
-from cspca.writers.report.scene import GLAND, SCAN_NAMES, GreyScan, Scene, lesion_colour
+from cspca.writers.report.grey import GreyScan
+from cspca.writers.report.scene import GLAND, SCAN_NAMES, Scene, lesion_colour
 
 PANEL = 320
 """The side of one scan's panel, in pixels."""

@@ -17,6 +17,7 @@ from cspca.errors import CspcaError
 from cspca.imaging.geometry import NOTHING, Box, Floats, Geometry, Region, Scalar
 from cspca.imaging.resampling import resample
 from cspca.imaging.scans import Scan
+from cspca.writers.report.grey import GreyScan, adc_grey, relative_grey, sample_points
 
 if TYPE_CHECKING:
     from cspca.prediction import Prediction
@@ -29,25 +30,10 @@ NARROWEST_VIEW_MM = 90.0
 GLAND_MARGIN_MM = 16.0
 """On every side, so that the view has the seminal vesicles, and whatever part of the gland the model missed."""
 DIFFUSION_PIXEL_MM = 1.0
-ADC_STEP = 10.0
-"""The ADC of one grey level, in 10⁻⁶ mm²/s."""
-ADC_WINDOW = (200.0, 2400.0)
-"""The same for every exam, so that equally dark means equally restricted."""
-WHITE_PERCENTILE = {Scan.T2W: 99.5, Scan.HBV: 99.9}
-WHITE_LEVEL = 204
-"""The grey level that is first shown as white. Those above it are there for a reader who widens the window."""
 
 
 def lesion_colour(number: int) -> str:
     return LESION_COLOURS[min(number, len(LESION_COLOURS)) - 1]
-
-
-@dataclass(frozen=True, eq=False)
-class GreyScan:
-    """Grey levels (z, y, x) that fill the view, and the two of them that are first shown as black and white."""
-
-    levels: NDArray[np.uint8]
-    window: tuple[float, float]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -71,20 +57,20 @@ class Scene:
         if exam is None:
             raise CspcaError("This prediction has no scans to show: predict the exam from its own files.")
         t2w, whole = _turned(sitk.GetArrayViewFromImage(exam.t2w), native, prediction.findings.grid.axes)
-        gland = _turned_region(prediction.gland, native, whole)
+        gland = _turned_region(prediction.gland if prediction.findings.is_determined else NOTHING, native, whole)
         lesions = [_turned_region(lesion.region, native, whole) for lesion in prediction.lesions]
-        box = _view_box(whole, gland if prediction.findings.is_determined else NOTHING, lesions)
+        box = _view_box(whole, gland, lesions)
+        gland, *lesions = (region.shifted(np.negative(box.start)) for region in (gland, *lesions))
         grid = whole.within(box)
         coarse = _with_pixels_of(DIFFUSION_PIXEL_MM, grid)
+        tissue = sample_points(gland, grid)
         scans = {
-            Scan.T2W: _relative(box.cut(t2w), Scan.T2W),
-            Scan.ADC: _adc(resample(exam.adc, coarse), exam.adc_factor),
+            Scan.T2W: relative_grey(box.cut(t2w), grid, tissue),
+            Scan.ADC: adc_grey(resample(exam.adc, coarse), exam.adc_factor),
         }
         if exam.hbv is not None:
-            scans[Scan.HBV] = _relative(resample(exam.hbv, coarse), Scan.HBV)
-        into_view = np.negative(box.start)
-        lesions = [lesion.shifted(into_view) for lesion in lesions]
-        return cls(grid=grid, scans=scans, gland=gland.shifted(into_view), lesions=tuple(lesions))
+            scans[Scan.HBV] = relative_grey(resample(exam.hbv, coarse), coarse, tissue)
+        return cls(grid=grid, scans=scans, gland=gland, lesions=tuple(lesions))
 
     @property
     def gland_slice(self) -> int:
@@ -131,24 +117,3 @@ def _with_pixels_of(pixel_mm: float, grid: Geometry) -> Geometry:
     size = np.round(field_mm / pixel_mm).astype(int)
     spacing = (*(field_mm / size).tolist(), grid.spacing[2])
     return Geometry.about(grid.centre, size=(*size.tolist(), grid.size[2]), spacing=spacing, axes=grid.axes)
-
-
-def _adc(voxels: NDArray[np.float32], factor: float) -> GreyScan:
-    black, white = ADC_WINDOW
-    return GreyScan(_levels(voxels, 0, ADC_STEP / factor), (black / ADC_STEP, white / ADC_STEP))
-
-
-def _relative(voxels: NDArray[Scalar], scan: Scan) -> GreyScan:
-    """A scan that has no unit, windowed by its own values."""
-    sample = np.nan_to_num(voxels[::2, ::4, ::4].astype(np.float32), posinf=0, neginf=0)
-    darkest, white = np.percentile(sample, (1, WHITE_PERCENTILE[scan])).tolist()
-    black = min(darkest, 0)
-    return GreyScan(_levels(voxels, black, (white - black) / WHITE_LEVEL or 1), (0, WHITE_LEVEL))
-
-
-def _levels(voxels: NDArray[Scalar], black: float, step: float) -> NDArray[np.uint8]:
-    levels = voxels.astype(np.float32)
-    levels -= black - step / 2
-    levels /= step
-    levels[np.isnan(levels)] = 0
-    return levels.clip(0, 255, out=levels).astype(np.uint8)

@@ -16,7 +16,8 @@ from cspca.imaging.scans import Scan
 from cspca.system.storage import read_versioned
 from cspca.writers.report import wording
 from cspca.writers.report.extent import Extent
-from cspca.writers.report.scene import ADC_STEP, SCAN_NAMES, GreyScan, Scene, lesion_colour
+from cspca.writers.report.grey import ADC_STEP, GreyScan
+from cspca.writers.report.scene import SCAN_NAMES, Scene, lesion_colour
 from cspca.writers.result import Result
 
 FORMAT_VERSION = 1

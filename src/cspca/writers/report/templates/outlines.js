@@ -14,20 +14,26 @@ function viewToPatient({spacing, origin, direction: d}) {
   return axes.translate(-spacing[0] / 2, -spacing[1] / 2, 0).scale(1, 1, spacing[2]);
 }
 
+const BLUR = [1, 4, 6, 4, 1];
+const BLUR_REACH = 2;
+
 /**
- * One slice of an extent, as a function that is 1 inside it.
+ * One slice of an extent as rows of numbers, blurred to round off the pixels' corners, with a margin of `BLUR_REACH`.
  * @param {Extent} extent
  * @param {number} z
- * @returns {(x: number, y: number) => number}
  */
-function sliceOf({grid, bits}, z) {
-  const [width, height, depth] = grid.size;
+function blurredSlice({grid, bits}, z) {
+  const [width, height] = grid.size;
   const bytes = atob(bits);
-  return (x, y) => {
-    if (x < 0 || y < 0 || z < 0 || x >= width || y >= height || z >= depth) return 0;
-    const index = (z * height + y) * width + x;
-    return (bytes.charCodeAt(index >> 3) >> (7 - (index & 7))) & 1;
-  };
+  const rows = Array.from({length: height + 2 * BLUR_REACH}, () => new Uint16Array(width + 2 * BLUR_REACH));
+  for (let y = 0; y < height; y++) {
+    for (let x = 0; x < width; x++) {
+      const index = (z * height + y) * width + x;
+      if (!(bytes.charCodeAt(index >> 3) & (128 >> (index & 7)))) continue;
+      BLUR.forEach((tall, below) => BLUR.forEach((wide, right) => { rows[y + below][x + right] += tall * wide; }));
+    }
+  }
+  return rows;
 }
 
 /**
@@ -38,25 +44,25 @@ function sliceOf({grid, bits}, z) {
  * @returns {Outline | null}
  */
 function outlineOf(extent, corner, z) {
-  const [width, height] = extent.grid.size;
+  const own = z - Math.round(corner.z);
+  if (own < 0 || own >= extent.grid.size[2]) return null;
   const [across, down] = extent.grid.spacing;
-  const inside = sliceOf(extent, z - Math.round(corner.z));
-  /** Above a half exactly inside, and sloping with the neighbours, which rounds off the pixels' corners. */
-  const level = (/** @type {number} */ x, /** @type {number} */ y) => {
-    let neighbours = 0;
-    for (const right of [-1, 0, 1]) for (const below of [-1, 0, 1]) neighbours += inside(x + right, y + below);
-    return inside(x, y) ? Math.max(neighbours / 9, 0.56) : Math.min(neighbours / 9, 0.44);
-  };
+  const rows = blurredSlice(extent, own);
+  const edge = Math.max(...rows.map(row => Math.max(...row))) / 2;
   /** @type {number[][]} The ends of short lines, in pairs. */
   const ends = [];
-  for (let y = -1; y < height; y++) {
-    for (let x = -1; x < width; x++) {
+  for (let y = 0; y < rows.length - 1; y++) {
+    for (let x = 0; x < rows[y].length - 1; x++) {
       const square = [[x, y], [x + 1, y], [x + 1, y + 1], [x, y + 1]];
       square.forEach(([fromX, fromY], side) => {
         const [toX, toY] = square[(side + 1) % 4];
-        if (inside(fromX, fromY) === inside(toX, toY)) return;
-        const share = (0.5 - level(fromX, fromY)) / (level(toX, toY) - level(fromX, fromY));
-        ends.push([corner.x + (fromX + share * (toX - fromX)) * across, corner.y + (fromY + share * (toY - fromY)) * down]);
+        const from = rows[fromY][fromX];
+        const to = rows[toY][toX];
+        if ((from > edge) === (to > edge)) return;
+        const share = (edge - from) / (to - from);
+        const column = fromX + share * (toX - fromX) - BLUR_REACH;
+        const row = fromY + share * (toY - fromY) - BLUR_REACH;
+        ends.push([corner.x + column * across, corner.y + row * down]);
       });
     }
   }

@@ -77,7 +77,7 @@ class Panel {
     const [black, white] = this.window.map(level => Math.round(level) * step);
     const level = place ? this.levelAt(place) : 0;
     const value = level ? ` · here ${level * step}${level === WHITE ? " or more" : ""}` : "";
-    this.reading.textContent = `${black} to ${white}${value}`;
+    this.reading.textContent = `window ${black} to ${white}${value}`;
   }
 
   /** The stored grey level at a place, whatever the window. @param {Place} place */
