@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable
-from enum import StrEnum
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,6 +13,7 @@ from cspca.errors import ModelError
 from cspca.model.calibration import Calibration
 from cspca.model.extraction import CandidateLimits, Extraction
 from cspca.model.graph import Graph
+from cspca.model.provenance import Provenance
 from cspca.model.ranking import Ranking
 from cspca.model.threshold import Threshold
 from cspca.model.view import Framing, View
@@ -21,15 +21,11 @@ from cspca.system.storage import read_versioned
 
 FORMAT_VERSION = 2
 MANIFEST_NAME = "model.json"
+BOX_DETECTOR_NAME = "box-detector.json"
+"""What the model folder of a box detector has in place of a manifest."""
 _PACKAGE = Path(__file__).resolve().parents[1]
 STARTER_MODEL = _PACKAGE / "weights" if (_PACKAGE / "weights").is_dir() else _PACKAGE.parents[1] / "weights"
 """Inside the package in a wheel and in the image, and at the top of a checkout."""
-
-
-class ExamKind(StrEnum):
-    POSITIVE = "positive"
-    NEGATIVE = "negative"
-    SIMULATED = "simulated"
 
 
 class Member(Struct, frozen=True, kw_only=True):
@@ -38,7 +34,7 @@ class Member(Struct, frozen=True, kw_only=True):
     Attributes:
         graph: Its place in `Manifest.graphs`.
         chosen_by_score: Its step won on the held-out cases, which flatters its figures on them.
-        held_out: It trained on every patient of the model but these.
+        held_out: The voxel hashes of exams that it did not train on. It trained on all others of the provenance.
     """
 
     fold: int
@@ -47,20 +43,7 @@ class Member(Struct, frozen=True, kw_only=True):
     sha256: str
     step: int
     chosen_by_score: bool = False
-    held_out: tuple[str, ...]
-
-
-class Provenance(Struct, frozen=True, kw_only=True):
-    """What a model learnt from, and any model that it was fine-tuned from. Exams and patients are named by hashes."""
-
-    recipe: str
-    real_exams: int
-    real_positive_exams: int
-    simulated_exams: int
-    inserted_lesions: bool
-    exams: dict[str, ExamKind] = msgspec.field(default_factory=dict)
-    patients: tuple[str, ...]
-    initial_model: str | None = None
+    held_out: tuple[str, ...] = ()
 
 
 class ModelIdentity(Struct, frozen=True, kw_only=True):
@@ -125,12 +108,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
         essence = [self.name, weights, views[0].framing, self.extraction, calibration]
         return essence if settings == constants else [*essence, *settings]
 
-    def trained_on(self, patient: str, folds: Iterable[int]) -> bool:
-        """Whether any of these folds' networks has seen the patient."""
-        hashed, used = patient_hash(patient), set(folds)
-        return hashed in self.provenance.patients and any(
-            hashed not in member.held_out for member in self.members if member.fold in used
-        )
+    def trained_on(self, patient: str, folds: Iterable[int]) -> None:
+        """Unknown: see `TrainingExams`."""
 
 
 def patient_hash(patient: str) -> str:
@@ -143,6 +122,12 @@ def model_folder(model: str | PathLike[str] | None) -> Path:
 
 
 def read_manifest(folder: Path) -> Manifest:
+    """Read a folder's `model.json`, of this format or an earlier one."""
+    if (folder / BOX_DETECTOR_NAME).is_file():
+        raise ModelError(
+            f"{folder} holds a box detector, which is only a comparison for `cspca experiment` and cannot predict: "
+            "name the model of another recipe."
+        )
     if not (folder / MANIFEST_NAME).is_file():
         raise ModelError(f"{folder} has no {MANIFEST_NAME}: name a model folder, such as RUN/model from `cspca train`.")
     return read_versioned(
@@ -150,6 +135,22 @@ def read_manifest(folder: Path) -> Manifest:
     )
 
 
+class _Format1Counts(Struct):
+    real_exams: int
+    simulated_exams: int
+
+
+class _Format1(Struct):
+    members: list[dict[str, Any]]
+    provenance: dict[str, Any]
+
+
 def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had one graph."""
-    return fields | {"graphs": [{"view": fields.get("view"), "layers": fields.get("layers")}]}
+    """Format 1 had one graph, and knew its exams by hashes of their names, which no `Manifest` may pass on."""
+    old = msgspec.convert(fields, _Format1)
+    counts = msgspec.convert(old.provenance, _Format1Counts)
+    return fields | {
+        "graphs": [{"view": fields.get("view"), "layers": fields.get("layers")}],
+        "members": [member | {"held_out": []} for member in old.members],
+        "provenance": old.provenance | {"unhashed_exams": counts.real_exams + counts.simulated_exams},
+    }

@@ -1,5 +1,6 @@
 """Which device to compute on, with how many threads, and in which precision."""
 
+import logging
 import math
 import os
 from contextlib import suppress
@@ -8,11 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cspca.errors import CspcaError
+from cspca.system.ranks import Rank
 
 if TYPE_CHECKING:
     import torch
 
 CGROUP = Path("/sys/fs/cgroup")
+
+log = logging.getLogger(__name__)
 
 
 class Device(StrEnum):
@@ -47,12 +51,37 @@ def select_device(choice: Device | str) -> "torch.device":
     if choice not in set(Device):
         raise CspcaError(f"{choice!r} is not a device: use auto, cpu or cuda.")
     torch.set_num_threads(min(torch.get_num_threads(), allowed_cores()))
-    if choice != Device.CPU and torch.cuda.is_available():
-        rank = int(os.environ.get("LOCAL_RANK", os.environ.get("SLURM_LOCALID", "0")))
-        return torch.device("cuda", rank % torch.cuda.device_count())
-    if choice == Device.CUDA:
+    if choice == Device.CPU or (choice == Device.AUTO and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
         raise CspcaError("CUDA was asked for, but torch sees no GPU: check the driver, or use --device cpu.")
+    gpu = torch.device("cuda", Rank.from_environment().local % torch.cuda.device_count())
+    if _has_kernels(gpu):
+        return gpu
+    problem = f"This build of torch cannot run on the {torch.cuda.get_device_name(gpu)}"
+    if choice == Device.CUDA:
+        raise CspcaError(f"{problem}: install one that can (see pytorch.org), or use --device cpu.")
+    log.warning("%s, so the CPU is used: install one that can (see pytorch.org).", problem)
     return torch.device("cpu")
+
+
+def _has_kernels(gpu: "torch.device") -> bool:
+    """Whether torch can run on a GPU. It calls any GPU available, even one that is too old or too new for its build."""
+    import torch
+
+    try:
+        torch.ones(1, device=gpu).add(1).item()
+    except RuntimeError as error:
+        if "no kernel image" not in str(error):
+            raise
+        return False
+    return True
+
+
+def device_name(device: "torch.device") -> str:
+    import torch
+
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU, threads: {torch.get_num_threads()}"
 
 
 def has_bfloat16(device: "torch.device") -> bool:

@@ -2,12 +2,13 @@
 
 from typer import Typer
 
-from cspca_training.cli import evaluate, experiment, prepare, simulate, train
+from cspca_training.cli import ensemble, evaluate, experiment, prepare, simulate, train
 
 
 def add_commands(app: Typer) -> None:
     app.command()(prepare.prepare)
     app.command()(train.train)
+    app.command()(ensemble.ensemble)
     app.command()(evaluate.evaluate)
     app.command()(experiment.experiment)
     app.command()(experiment.tables)

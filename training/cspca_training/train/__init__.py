@@ -1,1 +1,6 @@
-"""Fitting folds, and turning them into a model and out-of-fold predictions. Fitting needs no SimpleITK."""
+"""From a data set and a recipe to a model. `training.train` is the whole of it:
+
+job.py        what to train, and on which cases; run.py is the folder that remembers it
+fitting/      each fold's weights. It needs no SimpleITK
+finishing/    from those to RUN/model and RUN/oof, with ranking.py, calibration.py and threshold.py
+"""

@@ -1,48 +1,78 @@
 """The model that a fine-tuning run starts from."""
 
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Self
 
+import msgspec
+from msgspec.structs import replace
 from torch import Tensor
 
 from cspca.errors import ModelError
-from cspca.model.graph import Graph
-from cspca.model.manifest import STARTER_MODEL, Manifest, Member, read_manifest
+from cspca.model.graph import CLASSES, Convolution
+from cspca.model.manifest import Manifest, Member, model_folder
+from cspca.model.training_exams import TrainingExams
 from cspca.model.weights import read_weights
-from cspca_training.dataset import Dataset
 from cspca_training.network.dynunet import build_network
-from cspca_training.network.export import stored_weights, trace_layers
-from cspca_training.recipe import Recipe
+from cspca_training.network.export import fits, trace_layers
+from cspca_training.recipe import RECIPE_NAMES, Recipe, load_recipe
 
 
 @dataclass(frozen=True)
 class InitialModel:
     folder: Path
-    manifest: Manifest
+    exams: TrainingExams
 
     @classmethod
-    def open(cls, source: str | Path, recipe: Recipe) -> Self:
-        """A model folder, or "starter", whose network is the recipe's."""
-        folder = STARTER_MODEL if source == "starter" else Path(source)
-        manifest, network = read_manifest(folder), build_network(recipe)
-        shapes = [
-            {name: tensor.shape for name, tensor in weights.items()}
-            for weights in (read_weights(folder, manifest.members[0]), stored_weights(network))
-        ]
-        if manifest.graphs != (Graph(view=recipe.view, layers=trace_layers(network)),) or shapes[0] != shapes[1]:
-            raise ModelError(
-                f"{folder} has another network or view than the recipe {recipe.name}: "
-                f"fine-tune it with its own recipe, {manifest.provenance.recipe}."
-            )
-        return cls(folder, manifest)
+    def open(cls, source: str | PathLike[str]) -> Self:
+        """A model folder, or "starter"."""
+        folder = model_folder(source)
+        return cls(folder, TrainingExams.open(folder))
 
-    def member_for(self, dataset: Dataset, fold: int) -> Member:
-        """The member that has seen the fewest of the fold's own patients. Ties give each fold a different one."""
-        patients = {case.patient for case in dataset.cases if case.fold == fold}
-        first = fold % len(self.manifest.members)
-        members = self.manifest.members[first:] + self.manifest.members[:first]
-        return min(members, key=lambda member: sum(self.manifest.trained_on(one, [member.fold]) for one in patients))
+    @property
+    def manifest(self) -> Manifest:
+        return self.exams.manifest
 
-    def weights_for(self, dataset: Dataset, fold: int) -> dict[str, Tensor]:
-        return read_weights(self.folder, self.member_for(dataset, fold))
+    def weights(self, member: Member) -> dict[str, Tensor]:
+        return read_weights(self.folder, member)
+
+    def own_recipe(self) -> Recipe:
+        """The recipe that the model was trained with, less any fixed number of steps.
+
+        Format 1 stored only the recipe's name, so the built-in one of that name stands in, with the model's view.
+        """
+        provenance = self.manifest.provenance
+        if provenance.recipe_fields is None:
+            built_in = load_recipe(provenance.recipe if provenance.recipe in RECIPE_NAMES else "default")
+            return replace(built_in, view=self.manifest.graphs[0].view)
+        try:
+            stored = msgspec.convert(provenance.recipe_fields, Recipe)
+        except msgspec.ValidationError as cause:
+            raise ModelError(f"The recipe in {self.folder} cannot be read ({cause}): give --recipe.") from cause
+        return replace(stored, schedule=replace(stored.schedule, steps=None))
+
+    def members_for(self, recipe: Recipe) -> list[Member]:
+        """The members whose weights fit the recipe's network. Only the zone output and flip averaging may differ."""
+        network = build_network(recipe)
+        layers = trace_layers(network)
+
+        def is_alike(member: Member) -> bool:
+            graph = self.manifest.graphs[member.graph]
+            view = replace(graph.view, flip_averaging=recipe.view.flip_averaging)
+            return (view, graph.layers) == (recipe.view, layers) and fits(network, self.weights(member))
+
+        members = [member for member in self.manifest.members if is_alike(member)]
+        if not members:
+            advice = "leave out --recipe and any --set of those, to fine-tune it with its own recipe"
+            if self.manifest.provenance.recipe_fields is None:
+                advice = f"give the --recipe ({self.manifest.provenance.recipe}) and --set that it was trained with"
+            raise ModelError(f"{self.folder} has another network or view than the recipe {recipe.name}: {advice}.")
+        return members
+
+    def knows_zones(self) -> bool:
+        """Whether the first member's last layer has an output for the peripheral zone."""
+        member = self.manifest.members[0]
+        layers = self.manifest.graphs[member.graph].layers
+        last = [layer for layer in layers if isinstance(layer, Convolution)][-1]
+        return len(self.weights(member)[f"{last.name}.weight"]) > CLASSES

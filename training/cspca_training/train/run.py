@@ -3,47 +3,64 @@
 RUN/run.json                         the recipe, the data and the initial model
 RUN/folds/<k>/checkpoint.pt          while the fold is being fitted
 RUN/folds/<k>/step-<n>.safetensors   snapshots of its weights
+RUN/folds/<k>/validation.json        their figures on the held-out cases
 RUN/folds/<k>/fit.json               once it is fitted
-RUN/folds/<k>/choice.json            once its snapshots are scored
-RUN/model, RUN/oof                   from the folds chosen so far
+RUN/folds/<k>/choice.json            once a snapshot is chosen
+RUN/model, RUN/oof                   from the folds that have one
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 import msgspec
-from filelock import FileLock
+import safetensors.torch
+from filelock import FileLock, Timeout
 from msgspec import Struct
+from safetensors import SafetensorError
+from torch import Tensor
 
 from cspca.errors import CspcaError
 from cspca.system.storage import read_versioned, write_json
-from cspca_training.dataset import Dataset
-from cspca_training.recipe import Recipe
+from cspca_training.recipe import Recipe, recipe_from_format_1
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+RECORD_NAME = "run.json"
+
+Record = TypeVar("Record")
+Figures = dict[str, float]
+"""A snapshot's figures on the held-out cases, by name. Those that the cases leave undefined are left out."""
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):
+    """`data` and `initial_model` are digests. `started_in` is the format version that the run began with."""
+
     format_version: int = FORMAT_VERSION
+    started_in: int = FORMAT_VERSION
     recipe: Recipe
     data: str
     initial_model: str | None
 
 
 class Round(Struct, frozen=True, kw_only=True):
-    """The mean of each loss term over the steps up to `step`."""
+    """The mean of each loss term over the steps since the last round, up to `step`."""
 
     step: int
     losses: dict[str, float]
 
 
-class Fit(Struct, frozen=True, kw_only=True):
+class FitRecord(Struct, frozen=True, kw_only=True):
+    """`snapshots` are the steps that compete to be kept, and `validations` those that are to be scored."""
+
     snapshots: tuple[int, ...]
+    validations: tuple[int, ...] = ()
     rounds: tuple[Round, ...]
 
 
-class Choice(Struct, frozen=True, kw_only=True):
-    """The snapshot that a fold keeps, and the PI-CAI score of each that was compared."""
+class ChosenSnapshot(Struct, frozen=True, kw_only=True):
+    """The snapshot that a fold keeps, and the score of each that was compared."""
 
     step: int
     scores: dict[int, float | None]
@@ -73,11 +90,51 @@ class FoldFolder:
     def snapshot(self, step: int) -> Path:
         return self.path / f"step-{step}.safetensors"
 
-    def read_fit(self) -> Fit:
-        return msgspec.json.decode(self.fit.read_bytes(), type=Fit)
+    def read_snapshot(self, step: int) -> dict[str, Tensor]:
+        try:
+            return safetensors.torch.load(self.snapshot(step).read_bytes())
+        except (OSError, SafetensorError) as cause:
+            raise self.damaged(self.snapshot(step)) from cause
 
-    def read_choice(self) -> Choice:
-        return msgspec.json.decode(self.choice.read_bytes(), type=Choice)
+    def read_fit(self) -> FitRecord:
+        return self._read(self.fit, FitRecord)
+
+    def read_choice(self) -> ChosenSnapshot:
+        return self._read(self.choice, ChosenSnapshot)
+
+    def read_validations(self) -> dict[int, Figures]:
+        path = self.path / "validation.json"
+        return self._read(path, dict[int, Figures]) if path.exists() else {}
+
+    def add_validation(self, step: int, figures: Figures) -> None:
+        write_json(self.path / "validation.json", self.read_validations() | {step: figures})
+
+    def damaged(self, file: Path) -> CspcaError:
+        return CspcaError(
+            f"{file} is missing or damaged: restore it, or delete {self.path} to train fold {self.fold} again."
+        )
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keep other jobs out of this fold. The claim ends with the process, however that ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout as cause:
+            raise CspcaError(
+                f"Another job is training fold {self.fold} of {self.run}: let it finish, or choose another with --fold."
+            ) from cause
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _read(self, path: Path, kind: type[Record]) -> Record:
+        try:
+            return msgspec.json.decode(path.read_bytes(), type=kind)
+        except (OSError, msgspec.DecodeError) as cause:
+            raise self.damaged(path) from cause
 
 
 def run_lock(run: Path) -> FileLock:
@@ -85,27 +142,39 @@ def run_lock(run: Path) -> FileLock:
     return FileLock(run / ".lock")
 
 
-def open_run(run: Path, recipe: Recipe, dataset: Dataset, *, initial_model: str | None) -> None:
+def read_run(run: Path) -> RunRecord:
+    return read_versioned(run / RECORD_NAME, RunRecord, newest=FORMAT_VERSION, migrations={1: _from_format_1})
+
+
+def open_run(run: Path, wanted: RunRecord) -> None:
     """Start a run, or check that the one in the folder is this one."""
-    wanted, path = RunRecord(recipe=recipe, data=dataset.digest, initial_model=initial_model), run / "run.json"
-    if run.is_file() or (any(run.glob("[!.]*")) and not path.exists()):
+    if run.is_file() or (any(run.glob("[!.]*")) and not (run / RECORD_NAME).exists()):
         raise CspcaError(f"{run} holds files but no run: choose a new or empty folder.")
     run.mkdir(parents=True, exist_ok=True)
     with run_lock(run):
-        if not path.exists():
-            write_json(path, wanted)
-        found = read_versioned(path, RunRecord, newest=FORMAT_VERSION)
-    if changed := _differences(found, wanted):
+        if not (run / RECORD_NAME).exists():
+            write_json(run / RECORD_NAME, wanted)
+        found = read_run(run)
+    changed = [
+        *_differences(found.recipe, wanted.recipe, "recipe"),
+        *_differences(found.data, wanted.data, "data set"),
+        *_differences(found.initial_model, wanted.initial_model, "initial model"),
+    ]
+    if changed:
         raise CspcaError(
             f"{run} was started with another {', '.join(changed)}: repeat its command, or choose a new folder."
         )
 
 
-def _differences(found: object, wanted: object, prefix: str = "") -> list[str]:
+def _differences(found: object, wanted: object, name: str) -> list[str]:
     if isinstance(found, Struct) and isinstance(wanted, Struct):
         return [
             difference
-            for name in found.__struct_fields__
-            for difference in _differences(getattr(found, name), getattr(wanted, name), f"{prefix}.{name}")
+            for field in found.__struct_fields__
+            for difference in _differences(getattr(found, field), getattr(wanted, field), f"{name}.{field}")
         ]
-    return [] if found == wanted else [prefix.lstrip(".")]
+    return [] if found == wanted else [name]
+
+
+def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields | {"started_in": 1, "recipe": recipe_from_format_1(fields.get("recipe", {}))}

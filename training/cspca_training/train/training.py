@@ -1,76 +1,133 @@
 """`cspca train`: fit the folds, then turn those that are done into a model."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from os import PathLike
 from pathlib import Path
 
 from cspca.errors import CspcaError
-from cspca.system.hardware import Device, select_device
-from cspca_training.dataset import Annotation, Dataset, GlandSource
-from cspca_training.recipe import Objective, Recipe
-from cspca_training.train.distributed import process_group, rank, world_size
-from cspca_training.train.fold import fit_fold
-from cspca_training.train.initial_model import InitialModel
-from cspca_training.train.run import FoldFolder, open_run
+from cspca.system.hardware import Device, device_name
+from cspca.system.ranks import Rank
+from cspca_training.dataset import Annotation, GlandSource
+from cspca_training.recipe import Recipe, Strategy
+from cspca_training.recipes.sections import Objective
+from cspca_training.train.distributed import process_group
+from cspca_training.train.fitting.loop import Validate, fit_fold
+from cspca_training.train.job import Job
+from cspca_training.train.run import open_run
 
 log = logging.getLogger(__name__)
 
 
 def train(
-    dataset: Path,
-    run: Path,
-    recipe: Recipe,
+    dataset: str | PathLike[str],
+    run: str | PathLike[str],
+    recipe: str | PathLike[str] | Recipe | None = None,
     *,
+    overrides: Mapping[str, object] | None = None,
     folds: Sequence[int] | None = None,
-    init: str | Path | None = None,
+    init: str | PathLike[str] | None = None,
     name: str | None = None,
-    device: Device = Device.AUTO,
+    device: Device | str = Device.AUTO,
     fit_only: bool = False,
-) -> None:
+) -> Path:
     """Train the folds that are not done yet, and write `run`/model and `run`/oof from all that are.
 
     Args:
         dataset: A prepared data set.
         run: A new folder, or one that the same recipe, data and initial model were started in.
-        recipe: How to train.
+        recipe: A built-in recipe's name or a TOML file. By default the initial model's own, or else "default".
+        overrides: Changes to the recipe, such as `{"schedule.steps": 100}`.
         folds: Train only these. Other jobs may train the others in the same folder at the same time.
         init: A model folder to fine-tune, or "starter".
         name: What results call the model; by default the run folder's name.
-        device: Where to compute.
-        fit_only: Stop before scoring, which needs SimpleITK.
+        device: "auto", "cpu" or "cuda".
+        fit_only: Fit the weights, and leave out all scoring, which needs SimpleITK.
+
+    Returns:
+        The model folder, for `Detector.load`. With `fit_only` it is not written yet.
     """
-    data, hardware = Dataset.open(dataset), select_device(device)
-    folders = [FoldFolder(run, fold) for fold in dict.fromkeys(folds or data.folds)]
-    initial = None if init is None else InitialModel.open(init, recipe)
-    with process_group(hardware):
-        _check(data, recipe, [folder.fold for folder in folders])
-        open_run(run, recipe, data, initial_model=initial.manifest.identity().digest if initial else None)
-        for folder in [folder for folder in folders if not folder.fit.exists()]:
-            weights = initial.weights_for(data, folder.fold) if initial else None
-            fit_fold(data, folder, recipe, device=hardware, initial_weights=weights)
-        leader = rank() == 0
-    if fit_only:
+    job = Job.of(dataset, run, recipe, overrides=overrides, init=init, name=name, device=device)
+    chosen = list(dict.fromkeys(folds or job.dataset.folds))
+    with process_group(job.device) as rank:
+        _check(job, chosen, rank)
+        open_run(job.run, job.record)
+        _fit(job, chosen, rank, validate=None if fit_only else _validation())
+    if rank.number == 0 and fit_only:
         log.info("Fitted. Run the same command without --fit-only to write the model.")
-    elif leader:
-        from cspca_training.train.assembly import finish
+    elif rank.number == 0:
+        _finish(job, chosen)
+    return job.run / "model"
 
-        finish(data, folders, recipe, initial=initial, name=name or run.resolve().name, device=hardware)
+
+def _fit(job: Job, folds: Sequence[int], rank: Rank, *, validate: Validate | None) -> None:
+    """All folds are claimed at the start, so that a clash with another job shows then, and not hours later."""
+    unfitted = [fold for fold in folds if not job.folder(fold).fit.exists()]
+    with ExitStack() as claims:
+        if unfitted and rank.number == 0:
+            for fold in unfitted:
+                claims.enter_context(job.folder(fold).claimed())
+            _announce(job, unfitted, rank)
+        for done, fold in enumerate(unfitted, start=1):
+            fit_fold(job, fold, rank=rank, validate=validate, later_folds=len(unfitted) - done)
 
 
-def _check(dataset: Dataset, recipe: Recipe, folds: Sequence[int]) -> None:
+def _validation() -> Validate:
+    from cspca_training.train.finishing.validation import validate
+
+    return validate
+
+
+def _finish(job: Job, folds: Sequence[int]) -> None:
+    from cspca_training.train.finishing.assembly import finish
+
+    finish(job, folds)
+
+
+def _announce(job: Job, folds: Sequence[int], rank: Rank) -> None:
+    """Log the plan. Each fold adds its steps once its cases are loaded, and the time once a few steps are timed."""
+    recipe, cases = job.recipe, job.dataset.cases
+    start = f"Fine-tuning {job.initial.manifest.name}" if job.initial else "Training"
+    processes = f", in {rank.count} processes" if rank.count > 1 else ""
+    log.info("%s with the recipe %s. Device: %s%s.", start, recipe.name, device_name(job.device), processes)
+    positives = sum(case.positive for case in cases)
+    log.info("%d exams, %d of them positive. Folds to train: %s.", len(cases), positives, ", ".join(map(str, folds)))
+    masks = sum(case.annotation is Annotation.MASK for case in cases)
+    if masks and recipe.scribbles is not Strategy.NONE:
+        log.info(
+            "This recipe turns the whole lesion masks of %d exams into scribbles, and learns from those alone. "
+            "To learn from the masks, give --set scribbles=none.",
+            masks,
+        )
+    unmarked = sum(case.annotation is Annotation.POSITIVE for case in cases)
+    if unmarked:
+        log.info("%d positive exams have no marks: they are scored, but not trained on.", unmarked)
+    if job.held_back_cases:
+        log.info("%d exams are kept from every fold, to calibrate the ensemble.", len(job.held_back_cases))
+
+
+def _check(job: Job, folds: Sequence[int], rank: Rank) -> None:
+    dataset, recipe = job.dataset, job.recipe
     if len(dataset.folds) < 2:
         raise CspcaError(f"{dataset.folder} has fewer than two folds: prepare at least two patients.")
-    if missing := set(folds) - set(dataset.folds):
-        raise CspcaError(f"{dataset.folder} has no fold {min(missing)}: choose from {dataset.folds}.")
-    if recipe.schedule.batch % world_size():
+    for fold in folds:
+        if fold not in dataset.folds:
+            raise CspcaError(f"{dataset.folder} has no fold {fold}: choose from {dataset.folds}.")
+        if not job.training_cases(fold):
+            raise CspcaError(f"{dataset.folder} has no marked or negative exam outside fold {fold}: label more exams.")
+        if job.initial:
+            job.initial_member(fold)  # refuses another network
+    if recipe.schedule.batch % rank.count:
         raise CspcaError(
-            f"A batch of {recipe.schedule.batch} cannot be shared among {world_size()} processes: "
+            f"A batch of {recipe.schedule.batch} cannot be shared among {rank.count} processes: "
             "change their number, or schedule.batch."
         )
     scribbled = [
         case.name
         for case in dataset.cases
-        if case.annotation is Annotation.SCRIBBLES or case.gland_source is GlandSource.SCRIBBLES
+        if case.annotation in (Annotation.SCRIBBLES, Annotation.MODEL_SCRIBBLES)
+        or case.gland_source is GlandSource.SCRIBBLES
     ]
     if scribbled and recipe.loss.objective is Objective.SUPERVISED:
         raise CspcaError(f"{recipe.name} needs whole masks, but {scribbled[0]} is only scribbled: use a weak recipe.")

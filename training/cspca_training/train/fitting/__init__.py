@@ -1,0 +1,1 @@
+"""Fitting one fold: a plan, a learner, and the loop of steps. Nothing here needs SimpleITK."""
