@@ -22,7 +22,7 @@ from cspca_training.simulation.cohort import simulate
 from cspca_training.simulation.fields import regridded
 from cspca_training.simulation.plan import plan_made_up, plan_real, read_plan
 from cspca_training.simulation.priors import PRIORS
-from cspca_training.simulation.scanning import scan
+from cspca_training.simulation.scanning import scan_anatomy
 from cspca_training.simulation.styles import STYLES, Scanner
 
 SETTINGS = {"count": 4, "positive_share": 0.5, "seed": 3, "workers": 1}
@@ -44,7 +44,7 @@ def exam_of(cohort, case):
 
 def scanned(anatomy, style):
     torch.manual_seed(1)
-    return {name: to_image(each.voxels, each.grid) for name, each in scan(anatomy, style).items()}
+    return {name: to_image(each.voxels, each.grid) for name, each in scan_anatomy(anatomy, style).items()}
 
 
 def level(image, region, grid):

@@ -8,7 +8,8 @@ from dataclasses import replace
 import pytest
 import torch
 
-from cspca_training.simulation.findings import RADIUS_RANGE, depth, draw_findings, paint
+from cspca_training.simulation.findings import RADIUS_RANGE, depth, draw_findings
+from cspca_training.simulation.painting import paint
 from cspca_training.simulation.priors import PRIORS
 
 LEVELS = torch.tensor([220.0, 1.35, 15.0])
@@ -99,11 +100,11 @@ def test_restricted_diffusion_is_bright_on_high_b():
     assert torch.corrcoef(torch.stack([adc, high_b.log()]))[0, 1] < -0.5
 
 
-def test_look_alikes_span_mimics_scars_and_shams():
+def test_look_alikes_span_mimics_scars_and_invisible():
     t2, adc, high_b = (cores(insert(draw(400, significant=False))[1]) / LEVELS).T
     mimics, scars = (adc < 0.7) & (high_b > 1.3), (t2 < 0.8) & (high_b < 1)
-    shams = (torch.stack([t2, adc, high_b]) - 1).abs().amax(dim=0) < 0.1
-    assert min(kind.float().mean() for kind in (mimics, scars, shams)) > 0.12
+    invisible = (torch.stack([t2, adc, high_b]) - 1).abs().amax(dim=0) < 0.1
+    assert min(kind.float().mean() for kind in (mimics, scars, invisible)) > 0.12
 
 
 def test_the_scans_noise_is_kept_inside_and_nothing_changes_far_away():
@@ -131,7 +132,8 @@ def test_nothing_depends_on_a_tensors_value_or_imports_an_imaging_library():
     """The meta device holds no values, so what runs there has static shapes and never waits for the GPU."""
     script = """
 import sys, torch
-from cspca_training.simulation.findings import depth, draw_findings, paint
+from cspca_training.simulation.findings import depth, draw_findings
+from cspca_training.simulation.painting import paint
 with torch.device("meta"):
     kinds, offsets = torch.ones(4, dtype=bool), torch.ones(4, 3, 9, 8, 3)
     scans, levels = torch.ones(4, 3, 3, 9, 8), torch.ones(4, 3)

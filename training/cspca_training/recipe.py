@@ -16,6 +16,7 @@ from cspca.imaging.working import shape_of
 from cspca.model.extraction import CandidateLimits, Extraction
 from cspca.model.view import Framing, View
 from cspca.pipeline.normalisation import CENTRAL_CROP_MM
+from cspca_training.recipes.faults import describe_fault
 from cspca_training.recipes.sections import (
     Architecture,
     Augmentation,
@@ -30,6 +31,8 @@ from cspca_training.recipes.sections import (
 
 BUILT_IN = Path(__file__).with_name("recipes")
 RECIPE_NAMES = tuple(sorted(path.stem for path in BUILT_IN.glob("*.toml")))
+REQUIRED_TABLES = {"view", "network", "loss", "schedule"}
+"""Of a file that extends no recipe."""
 
 PatchLength = Annotated[float, Meta(ge=12, le=192)]
 
@@ -114,14 +117,15 @@ def _check_divisible(length: int, unit: str, strides: tuple[int, ...]) -> None:
 
 def load_recipe(source: str | PathLike[str] | Recipe, overrides: Mapping[str, object] | None = None) -> Recipe:
     """A built-in recipe by name, a TOML file or a recipe, with overrides such as `{"schedule.steps": 100}`."""
+    fields = msgspec.to_builtins(source) if isinstance(source, Recipe) else _read_fields(_recipe_path(source))
+    for dotted, value in (overrides or {}).items():
+        fields = _merged(fields, _nested(dotted, value))
     try:
-        fields = msgspec.to_builtins(source) if isinstance(source, Recipe) else _read_fields(_recipe_path(source))
-        for dotted, value in (overrides or {}).items():
-            fields = _merged(fields, _nested(dotted, value))
         return msgspec.convert(fields, Recipe)
-    except ValueError as error:
+    except msgspec.ValidationError as error:
         name = source.name if isinstance(source, Recipe) else source
-        raise InputError(f"The recipe {name} is not valid ({error}): see docs/recipes.md for its fields.") from error
+        fault = describe_fault(error, fields, Recipe)
+        raise InputError(f"The recipe {name} cannot be used: {fault}. See docs/recipes.md for its fields.") from error
 
 
 def recipe_from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
@@ -144,14 +148,25 @@ def _nested(dotted: str, value: object) -> dict[str, Any]:
 
 
 def _read_fields(path: Path) -> dict[str, Any]:
-    fields = {"name": path.stem} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    if (base := fields.pop("extends", None)) is None:
-        if not fields.keys() >= {"view", "network", "loss", "schedule"}:
-            raise ValueError('it is not complete, so it must begin with a line such as extends = "default"')
-        return fields
-    if base not in RECIPE_NAMES:
-        raise ValueError(f"`extends` must name a built-in recipe, not {base!r}")
-    return _merged(_read_fields(BUILT_IN / f"{base}.toml"), fields)
+    """A file's fields, over those of the recipe that it extends."""
+    try:
+        fields = {"name": path.stem} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"The recipe {path} is not UTF-8 text: save it with that encoding.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f'The recipe {path} is not valid TOML ({error}): write one field a line, as in scribbles = "none".'
+        ) from error
+    base = fields.pop("extends", None)
+    if base in RECIPE_NAMES:
+        return _merged(_read_fields(BUILT_IN / f"{base}.toml"), fields)
+    if base is not None:
+        raise InputError(
+            f"The recipe {path} extends {base!r}, which is not a built-in recipe: use one of {', '.join(RECIPE_NAMES)}."
+        )
+    if not fields.keys() >= REQUIRED_TABLES:
+        raise InputError(f'The recipe {path} is not complete: make its first line extends = "default".')
+    return fields
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from cspca.errors import InputError
+from cspca.system.workers import TRACEBACK_HELP
 
 MOST_EXAMS = 100_000
 
@@ -19,16 +20,22 @@ def simulate(
         int | None, Option(min=1, max=MOST_EXAMS, help="How many exams. Default: every labelled case, or else 150.")
     ] = None,
     positives: Annotated[
-        float | None, Option(help="The share with csPCa, from 0 to 1. Default: as in the labels, or else 0.28.")
+        float | None,
+        Option(
+            help="The share of exams with significant cancer, from 0 to 1. Default: as in the labels, or else 0.28."
+        ),
     ] = None,
     scanner: Annotated[
         list[str] | None, Option(help="3t (the default), 3t-b2000, 1.5t or endorectal. Repeat it for a mixture.")
     ] = None,
     seed: Annotated[int, Option(min=0, max=2**32, help="The same seed and settings give the same cohort.")] = 0,
-    exclude: Annotated[list[Path] | None, Option(help="Share no patient with this other cohort; repeatable.")] = None,
-    workers: Annotated[int | None, Option(min=1, help="Processes. Default: one a core.")] = None,
+    exclude: Annotated[
+        list[Path] | None, Option(help="Another cohort, whose patients to leave out. Repeat it for several.")
+    ] = None,
+    workers: Annotated[int | None, Option(min=1, help="How many exams to paint at once. Default: one a core.")] = None,
+    traceback: Annotated[bool, Option("--traceback", help=TRACEBACK_HELP)] = False,
 ) -> None:
-    """Paint a cohort of simulated exams, laid out as a PI-CAI download, for trying recipes without the real images.
+    """Make simulated exams, laid out as a PI-CAI download, to try training without real images.
 
     Example: cspca simulate --count 40 --positives 0.5 -o cohort/
     """
@@ -50,4 +57,5 @@ def simulate(
         seed=seed,
         exclude=exclude or (),
         workers=workers,
+        tracebacks=traceback,
     )

@@ -64,10 +64,9 @@ def allowed_classes(marks: Tensor) -> Tensor:
 
 
 def case_marks(case: Case, labels: Labels, recipe: Recipe, box: Box) -> CaseMarks:
-    """The marks in `box`. What the recipe wants scribbled is scribbled the same way in every run with its seed."""
-    seed = zlib.crc32(f"{recipe.schedule.seed} {case.name}".encode())
+    """The marks in `box`, with whatever the recipe wants scribbled turned into scribbles."""
     outlined = case.annotation is Annotation.MASK and recipe.scribbles is Strategy.NONE
-    marked = _marked_lesions(case, labels, recipe.scribbles, seed=seed)
+    marked = marked_lesions(case, labels, recipe)
     lesion, gland = marked.within(box), labels.gland.within(box)
     with_lesion = (lesion | labels.lesion.within(box)).any(axis=(1, 2))
     lesion_free = _lesion_free_slices(case, labels, box) & ~with_lesion
@@ -79,7 +78,7 @@ def case_marks(case: Case, labels: Labels, recipe: Recipe, box: Box) -> CaseMark
     elif recipe.dense_gland:
         marks[gland] = IN_GLAND
     else:
-        circles = _gland_circles(case, labels, seed=seed).within(box)
+        circles = _gland_circles(case, labels, recipe).within(box)
         marks[circles] = IN_GLAND
         # In a case that was only scribbled, a circle may have landed in lesion that nobody marked.
         marks[circles & (lesion_free | case.annotation.is_complete)[:, None, None]] |= KNOWN_NOT_LESION
@@ -116,13 +115,18 @@ def with_inserted_benign_findings(marks: Tensor, *, inside: Tensor) -> Tensor:
     return torch.where(inside & (marks & LESION == 0), marks | KNOWN_NOT_LESION, marks)
 
 
-def _marked_lesions(case: Case, labels: Labels, strategy: Strategy, *, seed: int) -> Region:
+def marked_lesions(case: Case, labels: Labels, recipe: Recipe) -> Region:
     """Whole masks or scribbles. A reader's own scribbles are preferred to any that could be drawn in a mask."""
-    if case.annotation is not Annotation.MASK or strategy is Strategy.NONE:
+    if case.annotation is not Annotation.MASK or recipe.scribbles is Strategy.NONE:
         return labels.lesion
     if labels.scribbles.voxels:
         return labels.scribbles
-    return scribble_lesions(labels.lesion, strategy, seed=seed, pixel_mm=case.grid.spacing[0])
+    return scribble_lesions(labels.lesion, recipe.scribbles, seed=_seed(case, recipe), pixel_mm=case.grid.spacing[0])
+
+
+def _seed(case: Case, recipe: Recipe) -> int:
+    """A case gets the same scribbles in every fold and run of one seed."""
+    return zlib.crc32(f"{recipe.schedule.seed} {case.name}".encode())
 
 
 def _lesion_free_slices(case: Case, labels: Labels, box: Box) -> Mask:
@@ -154,10 +158,10 @@ def _grown(region: Region, reach_mm: float, case: Case) -> Region:
     return Region(box, ndimage.distance_transform_edt(~region.within(box), steps) <= reach_mm)
 
 
-def _gland_circles(case: Case, labels: Labels, *, seed: int) -> Region:
+def _gland_circles(case: Case, labels: Labels, recipe: Recipe) -> Region:
     gland = labels.gland
     unmarked = Region.of(gland.mask & ~labels.lesion.within(gland.box), gland.box.start)
-    return scribble_gland(unmarked, seed=seed, pixel_mm=case.grid.spacing[0])
+    return scribble_gland(unmarked, seed=_seed(case, recipe), pixel_mm=case.grid.spacing[0])
 
 
 def _reach_of_gland_scribbles(scribbles: Region, case: Case, box: Box) -> Region:

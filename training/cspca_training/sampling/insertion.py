@@ -14,7 +14,7 @@ from cspca_training.labels import classes
 from cspca_training.labels.scribbles import valid_circles
 from cspca_training.sampling.samples import Samples
 from cspca_training.simulation.fields import box_blurred
-from cspca_training.simulation.findings import paint
+from cspca_training.simulation.painting import paint
 from cspca_training.simulation.placing import Placed, place_findings
 
 SMALLEST_SCRIBBLED_MM2 = 6

@@ -13,16 +13,20 @@ from torch import Tensor
 from cspca.errors import InputError
 from cspca.imaging.components import largest_component
 from cspca.imaging.geometry import NOTHING, Box, Geometry, Mask, Region, union
+from cspca_training.labels.drawing import Drawing
+from cspca_training.labels.grids import in_view
 from cspca_training.labels.labelling import CaseLabels
-from cspca_training.labels.masks import Drawing, in_view, read_lesion_mask, read_mask
+from cspca_training.labels.masks import read_lesion_mask, read_mask
 from cspca_training.simulation.fields import coordinates, smooth_noise, uniform
-from cspca_training.simulation.findings import Findings, depth, draw_findings
-from cspca_training.simulation.priors import PRIORS
+from cspca_training.simulation.placing import Placed, place_findings
 
 SIZE, SPACING = (384, 384, 21), (0.5, 0.5, 3.0)
 """PI-CAI's commonest T2 grid."""
 SECOND_LESION_SHARE = 0.07
 """In PI-CAI, 29 of 425 positive cases have more than one lesion."""
+GLAND_PROPORTIONS, PROPORTION_SD = (1.0, 0.9, 1.12), 0.07
+OFF_CENTRE_SD = (0.7, 10.0, 4.0)
+"""Of a made-up gland from the middle of its grid, in voxels (z, y, x)."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -65,19 +69,12 @@ class Anatomy:
         return torch.from_numpy(inside - outside - np.where(mask, 0.5, -0.5) * self.grid.spacing[0]).float()
 
 
-@dataclass(frozen=True, eq=False)
-class Placed:
-    """One finding, and its depth (1, z, y, x) in an anatomy's box."""
-
-    finding: Findings
-    depth: Tensor
-
-
 def read_anatomy(labels: CaseLabels) -> Anatomy:
     """A real case's masks, on the grid of its gland mask. The zones stand in for a gland mask that is missing."""
     if labels.zone_mask is None:
         raise InputError("It has no zone mask: give a complete picai_labels checkout.")
-    gland = read_mask(path := labels.gland_mask or labels.zone_mask)
+    path = labels.gland_mask or labels.zone_mask
+    gland = read_mask(path)
     if not gland.region.voxels:
         raise InputError(f"{path} is empty: restore it, or remove the case's masks.")
     grid = gland.geometry
@@ -90,42 +87,48 @@ def read_anatomy(labels: CaseLabels) -> Anatomy:
 
 
 def draw_anatomy(*, positive: bool, volume_ml: float) -> Anatomy:
-    """A made-up gland that tapers to its apex, a little off the centre of an oblique grid."""
-    grid = _draw_grid()
-    proportions = torch.tensor([1.0, 0.9, 1.12]) * (0.07 * torch.randn(3)).exp()
-    radii = proportions * (1000 * volume_ml / (4 / 3 * math.pi * proportions.prod())) ** (1 / 3)
-    centre = (np.array(grid.shape) - 1) / 2 + (torch.randn(3).clamp(-2, 2) * torch.tensor([0.7, 10, 4])).numpy()
-    box = Box.about(centre, tuple((2.6 * radii.numpy() / grid.spacing[::-1]).astype(int))).clipped(grid.shape)
-    lines = coordinates(box.shape, grid, centre=centre - box.start)
-    z, y, x = (line / radius for line, radius in zip(lines, radii, strict=True))
-    x = x / (1 + 0.15 * z + 0.12 * y)
-    bumps = 0.04 * smooth_noise(box.shape, grid, 16)
-    gland = x**2 + (y + 0.1 * torch.exp(-8 * x**2) * y.clamp(min=0)) ** 2 + z**2 + bumps < 1
-    swell = min(0.9, 0.66 + volume_ml / 500)
-    central = (x / swell) ** 2 + ((y + 0.3) / swell) ** 2 + ((z - 0.2) / 1.05) ** 2 + bumps < 1
-    peripheral = gland & ~central & (y > -0.45)
-    anatomy = Anatomy(
-        grid=grid,
-        gland=Region.of(gland.numpy(), box.start),
-        peripheral=Region.of(peripheral.numpy(), box.start),
-        lesions=NOTHING,
-    )
-    count = positive * (1 + (uniform() < SECOND_LESION_SHARE))
-    masks = [(place_finding(anatomy, significant=True).depth[0] > 0).numpy() for _ in range(count)]
-    return replace(anatomy, lesions=union(largest_component(Region.of(mask, anatomy.box.start)) for mask in masks))
+    """A made-up gland, with a lesion or two if it is positive."""
+    anatomy = _draw_healthy_anatomy(volume_ml)
+    if not positive:
+        return anatomy
+    lesions = []
+    for _ in range(2 if uniform() < SECOND_LESION_SHARE else 1):
+        inside = place_finding(anatomy, significant=True).depth[0].numpy() > 0
+        lesions.append(largest_component(Region.of(inside & anatomy.gland.within(anatomy.box), anatomy.box.start)))
+    return replace(anatomy, lesions=union(lesions))
 
 
 def place_finding(anatomy: Anatomy, *, significant: bool) -> Placed:
-    """Draw a finding in the gland: along the capsule if it is peripheral, and otherwise mostly at the front."""
-    peripheral = uniform() < PRIORS.peripheral_share
-    in_zone = torch.from_numpy(anatomy.peripheral.within(anatomy.box)) == peripheral
-    forwardness = 1 if peripheral else torch.exp(-anatomy.offsets[..., 1] / 10)
-    odds = (anatomy.gland_depth > 0) * (1e-4 + (in_zone & (anatomy.gland_depth > 1.5))) * forwardness
-    centre = anatomy.offsets.view(-1, 3)[torch.multinomial(odds.flatten(), 1)[0]]
-    finding = draw_findings(torch.tensor([peripheral]), torch.tensor([significant]))
-    if peripheral:
-        finding = replace(finding, angle=torch.atan2(-centre[2], centre[1]) + 0.3 * torch.randn(1))
-    return Placed(finding, torch.minimum(depth(finding, (anatomy.offsets - centre)[None]), anatomy.gland_depth))
+    """One finding in the gland, in the anatomy's box."""
+    gland, zone = (torch.from_numpy(region.within(anatomy.box))[None] for region in (anatomy.gland, anatomy.peripheral))
+    return place_findings(gland, zone, significant=significant, spacing=anatomy.grid.spacing, through=slice(None))
+
+
+def _draw_healthy_anatomy(volume_ml: float) -> Anatomy:
+    """A bumpy ellipsoid that tapers to its apex, a little off the centre of an oblique grid. Its shape is set by eye."""
+    grid = _draw_grid()
+    proportions = torch.tensor(GLAND_PROPORTIONS) * (PROPORTION_SD * torch.randn(3)).exp()
+    radii = proportions * (1000 * volume_ml / (4 / 3 * math.pi * proportions.prod())) ** (1 / 3)
+    off_centre = torch.randn(3).clamp(-2, 2) * torch.tensor(OFF_CENTRE_SD)
+    centre = (np.array(grid.shape) - 1) / 2 + off_centre.numpy()
+    box = Box.about(centre, tuple((2.6 * radii.numpy() / grid.spacing[::-1]).astype(int))).clipped(grid.shape)
+    lines = coordinates(box.shape, grid, centre=centre - box.start)
+    z, y, x = (line / radius for line, radius in zip(lines, radii, strict=True))
+
+    taper = 1 + 0.15 * z + 0.12 * y
+    x = x / taper
+    midline_groove = 0.1 * torch.exp(-8 * x**2) * y.clamp(min=0)
+    bumps = 0.04 * smooth_noise(box.shape, grid, 16)
+    gland = x**2 + (y + midline_groove) ** 2 + z**2 + bumps < 1
+    transition_width = min(0.9, 0.66 + volume_ml / 500)
+    transition = (x / transition_width) ** 2 + ((y + 0.3) / transition_width) ** 2 + ((z - 0.2) / 1.05) ** 2 + bumps < 1
+    anterior = y <= -0.45
+    return Anatomy(
+        grid=grid,
+        gland=Region.of(gland.numpy(), box.start),
+        peripheral=Region.of((gland & ~transition & ~anterior).numpy(), box.start),
+        lesions=NOTHING,
+    )
 
 
 def _draw_grid() -> Geometry:

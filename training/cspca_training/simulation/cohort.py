@@ -12,6 +12,7 @@ import random
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,8 @@ from cspca.imaging.resampling import to_image
 from cspca.system.hardware import allowed_cores
 from cspca.system.progress import progress
 from cspca.system.storage import whole_file, write_json
-from cspca.system.workers import Failure, WorkerPool
+from cspca.system.workers import Workers
+from cspca.writers.maps import write_volume
 from cspca.writers.table import Cell, write_table
 from cspca_training.labels import picai_labels
 from cspca_training.labels.labelling import CaseLabels, patient_of
@@ -31,13 +33,13 @@ from cspca_training.simulation.anatomy import Anatomy, draw_anatomy, read_anatom
 from cspca_training.simulation.plan import (
     MEDIAN_VOLUME_ML,
     PLAN_NAME,
-    Plan,
+    CohortPlan,
     SimulatedCase,
     plan_made_up,
     plan_real,
     read_plan,
 )
-from cspca_training.simulation.scanning import Scan, scan
+from cspca_training.simulation.scanning import StoredScan, scan_anatomy
 from cspca_training.simulation.styles import STYLES, Scanner
 
 log = logging.getLogger(__name__)
@@ -64,23 +66,25 @@ class _Job:
 
 
 def simulate(
-    cohort: Path,
+    cohort: str | PathLike[str],
     *,
-    labels: Path | None = None,
+    labels: str | PathLike[str] | None = None,
     count: int | None = None,
     positive_share: float | None = None,
     scanners: Sequence[Scanner] = (Scanner.STANDARD,),
     seed: int = 0,
-    exclude: Sequence[Path] = (),
+    exclude: Sequence[str | PathLike[str]] = (),
     workers: int | None = None,
-) -> Plan:
+    tracebacks: bool = False,
+) -> CohortPlan:
     """Write a cohort, or finish one that was begun with the same settings.
 
     Args:
         labels: A picai_labels checkout, or part of one, to take the anatomy from. Without it, anatomy is made up.
         exclude: Other cohorts, whose patients this one must not share.
     """
-    without = {patient for other in exclude for patient in read_plan(other).patients}
+    cohort, labels = Path(cohort), None if labels is None else Path(labels)
+    without = {patient for other in exclude for patient in read_plan(Path(other)).patients}
     if labels is None:
         known: dict[str, CaseLabels] = {}
         plan = plan_made_up(count=count, positive_share=positive_share, scanners=scanners, seed=seed, without=without)
@@ -97,13 +101,13 @@ def simulate(
     jobs = [
         _Job(cohort=cohort, case=case, seed=seed, checkout=labels, labels=known.get(case.name)) for case in plan.cases
     ]
-    _run([job for job in jobs if not job.done], workers=workers or allowed_cores())
+    _run([job for job in jobs if not job.done], workers=workers or allowed_cores(), tracebacks=tracebacks)
     positives = sum(case.positive for case in plan.cases)
     log.info("%s holds %d simulated exams, %d of them positive.", cohort, len(plan.cases), positives)
     return plan
 
 
-def _begin(cohort: Path, plan: Plan) -> None:
+def _begin(cohort: Path, plan: CohortPlan) -> None:
     """Claim the folder. Simulated files have the names of real ones, so they must never land among them."""
     if (cohort / PLAN_NAME).exists():
         if read_plan(cohort) != plan:
@@ -127,16 +131,18 @@ def _marksheet_row(case: SimulatedCase) -> dict[str, Cell]:
     }
 
 
-def _run(jobs: Sequence[_Job], *, workers: int) -> None:
+def _run(jobs: Sequence[_Job], *, workers: int, tracebacks: bool) -> None:
     failures = []
-    with WorkerPool(_write_case, jobs, workers=workers) as pool, progress(len(jobs), "Simulating") as advance:
-        for outcome in pool.outcomes():
-            line = f"{outcome.job.case.name}: {outcome.value.reason if isinstance(outcome.value, Failure) else 'done'}"
+    count = min(workers, len(jobs)) or 1
+    with Workers(count, tracebacks=tracebacks) as pool, progress(len(jobs), "Simulating") as advance:
+        for outcome in pool.map(_write_case, jobs):
+            failure = outcome.value
+            line = f"{outcome.job.case.name}: {failure.reason if failure else 'done'}"
             advance(line)
-            if isinstance(outcome.value, Failure):
+            if failure and failure.is_disk_fault:
+                raise CspcaError(line)
+            if failure:
                 failures.append(line)
-                if outcome.value.errno == errno.ENOSPC:
-                    raise CspcaError(line)
     if failures:
         raise CspcaError(f"{len(failures)} of {len(jobs)} exams were not made. The first was {failures[0]}")
 
@@ -154,7 +160,7 @@ def _write_case(job: _Job) -> None:
         volume_ml = job.case.clinical.prostate_volume or MEDIAN_VOLUME_ML
         anatomy = draw_anatomy(positive=job.case.positive, volume_ml=volume_ml)
         _write_masks(anatomy, job.cohort / LABELS_NAME, job.case.name)
-    for suffix, image in scan(anatomy, STYLES[job.case.scanner]).items():
+    for suffix, image in scan_anatomy(anatomy, STYLES[job.case.scanner]).items():
         _write_scan(image, job.image(suffix))
 
 
@@ -173,11 +179,10 @@ def _write_masks(anatomy: Anatomy, checkout: Path, case: str) -> None:
         (picai_labels.GLANDS, gland),
         (picai_labels.ZONES, 2 * gland - peripheral),
     ):
-        with whole_file(checkout / folder / f"{case}.nii.gz") as partial:
-            sitk.WriteImage(to_image(voxels, anatomy.grid), partial)
+        write_volume(to_image(voxels, anatomy.grid), checkout / folder / f"{case}.nii.gz")
 
 
-def _write_scan(image: Scan, path: Path) -> None:
+def _write_scan(image: StoredScan, path: Path) -> None:
     """Uncompressed, since deflating noise would cost more than painting it."""
     with whole_file(path) as partial:
         sitk.WriteImage(to_image(image.voxels, image.grid), partial)

@@ -14,7 +14,7 @@ LONG = 300.0
 """The half-length of something that runs through every slice."""
 
 
-class Tissue(Enum):
+class Material(Enum):
     """T2 and high-b over the gland's medians, ADC in 10⁻³ mm²/s, and the relative strength of the T2's texture.
 
     The values are set by eye from 3 T exams. Fat is suppressed on diffusion scans, so it has next to no signal there.
@@ -45,19 +45,19 @@ class _Organ:
         flare: How far it moves outwards for each mm backwards.
     """
 
-    tissue: Tissue
+    tissue: Material
     centre: Triple
     radii: Triple
-    skin: Tissue = Tissue.FAT
+    skin: Material = Material.FAT
     skin_mm: float = 0.0
     rise: float = 0.0
     flare: float = 0.0
 
 
 def paint_pelvis(anatomy: Anatomy) -> Tensor:
-    """(3, z, y, x) T2, ADC and high-b of everything but the gland, in the units of `Tissue`."""
+    """(3, z, y, x) T2, ADC and high-b of everything but the gland, in the units of `Material`."""
     grid = anatomy.grid
-    values = torch.tensor([tissue.value for tissue in Tissue]).T * (0.06 * torch.randn(4, len(Tissue))).exp()
+    values = torch.tensor([tissue.value for tissue in Material]).T * (0.06 * torch.randn(4, len(Material))).exp()
     labels = _bent(_labels(anatomy), anatomy).flatten()
     scans = values.index_select(1, labels).view(4, *grid.shape)
     fibres = smooth_noise(grid.shape, grid, (9, 2.2, 3.5))
@@ -73,14 +73,15 @@ def _labels(anatomy: Anatomy) -> Tensor:
     middle = [start + (length - 1) / 2 for start, length in zip(box.start, box.shape, strict=True)]
     z, y, x = coordinates(grid.shape, grid, centre=middle)
     height, depth, width = (length * step / 2 for length, step in zip(box.shape, grid.spacing[::-1], strict=True))
-    numbers = {tissue: number for number, tissue in enumerate(Tissue)}
-    labels = torch.full(grid.shape, numbers[Tissue.AIR], dtype=torch.uint8)
+    numbers = {tissue: number for number, tissue in enumerate(Material)}
+    labels = torch.full(grid.shape, numbers[Material.AIR], dtype=torch.uint8)
     for organ in [*_frame(max(width - 27, 0)), *_neighbours(height, depth, width)]:
         centre, radii = torch.tensor(organ.centre), torch.tensor(organ.radii) * (0.06 * torch.randn(3)).exp()
         up = z - centre[0]
         back = y - centre[1] - organ.rise * up
         out = (x.abs() - centre[2] - organ.flare * (y - centre[1])).square()
-        for tissue, reach in [(organ.skin, radii + organ.skin_mm), (organ.tissue, radii)][not organ.skin_mm :]:
+        skin = [(organ.skin, radii + organ.skin_mm)] if organ.skin_mm else []
+        for tissue, reach in [*skin, (organ.tissue, radii)]:
             room = (1 - (up / reach[0]) ** 2 - (back / reach[1]) ** 2) * reach[2] ** 2
             labels.numpy()[out.numpy() < room.numpy()] = numbers[tissue]
     return labels
@@ -90,21 +91,21 @@ def _frame(spread: float) -> list[_Organ]:
     """Muscles and bones, each drawn over those before it. A wide gland moves them `spread` mm outwards."""
     side, hip, pubis = uniform(39, 46) + spread, uniform(-8, 14), uniform(-30, -14)
     return [
-        _Organ(Tissue.FAT, (0, 10, 0), (2 * LONG, uniform(105, 130), 185)),
-        _Organ(Tissue.GLUTEUS, (0, uniform(78, 90), 72), (LONG, 23, 64), rise=0.1),
-        _Organ(Tissue.GLUTEUS, (0, 10, 138), (LONG, 62, 24)),
-        _Organ(Tissue.MUSCLE, (0, -47, side + 48), (LONG, 19, 24)),  # iliopsoas
-        _Organ(Tissue.MUSCLE, (40, -84, 17), (50, 9, 20), rise=-0.2),  # rectus abdominis
-        _Organ(Tissue.MUSCLE, (pubis - 12, -38, side), (42, 27, 29), flare=0.5),  # adductors
-        _Organ(Tissue.VESSEL, (0, -62, side + 14), (LONG, 6, 6)),
-        _Organ(Tissue.VESSEL, (0, -70, side + 26), (LONG, 5, 5)),
-        _Organ(Tissue.MUSCLE, (0, 54, side + 40), (40, 8, 36), flare=-1),  # gemelli
-        _Organ(Tissue.MUSCLE, (-6, 13, side), (56, 40, 11), flare=0.2),  # obturator internus
-        _Organ(Tissue.MARROW, (0, 30, side + 24), (LONG, 22, 13), Tissue.CORTEX, 2, flare=0.25),  # ischium
-        _Organ(Tissue.MARROW, (hip + 12, -14, side + 26), (30, 32, 17), Tissue.CORTEX, 2),  # acetabulum
-        _Organ(Tissue.MARROW, (hip, -6, side + 46), (23, 23, 23), Tissue.CORTEX, 3.5),  # femoral head
-        _Organ(Tissue.MARROW, (pubis, -46, 16), (26, 9, 14), Tissue.CORTEX, 2, rise=-0.5, flare=0.7),
-        _Organ(Tissue.MARROW, (25, 88, 0), (30, 5, 9), Tissue.CORTEX, 1.5, rise=0.3),  # coccyx
+        _Organ(Material.FAT, (0, 10, 0), (2 * LONG, uniform(105, 130), 185)),
+        _Organ(Material.GLUTEUS, (0, uniform(78, 90), 72), (LONG, 23, 64), rise=0.1),
+        _Organ(Material.GLUTEUS, (0, 10, 138), (LONG, 62, 24)),
+        _Organ(Material.MUSCLE, (0, -47, side + 48), (LONG, 19, 24)),  # iliopsoas
+        _Organ(Material.MUSCLE, (40, -84, 17), (50, 9, 20), rise=-0.2),  # rectus abdominis
+        _Organ(Material.MUSCLE, (pubis - 12, -38, side), (42, 27, 29), flare=0.5),  # adductors
+        _Organ(Material.VESSEL, (0, -62, side + 14), (LONG, 6, 6)),
+        _Organ(Material.VESSEL, (0, -70, side + 26), (LONG, 5, 5)),
+        _Organ(Material.MUSCLE, (0, 54, side + 40), (40, 8, 36), flare=-1),  # gemelli
+        _Organ(Material.MUSCLE, (-6, 13, side), (56, 40, 11), flare=0.2),  # obturator internus
+        _Organ(Material.MARROW, (0, 30, side + 24), (LONG, 22, 13), Material.CORTEX, 2, flare=0.25),  # ischium
+        _Organ(Material.MARROW, (hip + 12, -14, side + 26), (30, 32, 17), Material.CORTEX, 2),  # acetabulum
+        _Organ(Material.MARROW, (hip, -6, side + 46), (23, 23, 23), Material.CORTEX, 3.5),  # femoral head
+        _Organ(Material.MARROW, (pubis, -46, 16), (26, 9, 14), Material.CORTEX, 2, rise=-0.5, flare=0.7),
+        _Organ(Material.MARROW, (25, 88, 0), (30, 5, 9), Material.CORTEX, 1.5, rise=0.3),  # coccyx
     ]
 
 
@@ -114,19 +115,19 @@ def _neighbours(height: float, depth: float, width: float) -> list[_Organ]:
     behind = depth + rectum + 4
     bladder = (height + uniform(4, 12) * filling, -0.6 * depth - 20 * filling, 0)
     return [
-        _Organ(Tissue.MUSCLE, (-height - 6, 14, 0), (height + 8, depth + 22, 0.6 * width + 8), flare=-0.1),  # levator
-        _Organ(Tissue.FAT, (4, 16, 0), (height + 4, depth + 22, width + 2)),
-        _Organ(Tissue.PLEXUS, (2, -3, 0), (height + 5, depth + uniform(2, 7), width + uniform(1, 5))),
-        _Organ(Tissue.VESICLE, (height + 3, 0.6 * depth + 3, 14), (11, 8, 16), Tissue.WALL, 1, rise=0.3, flare=0.7),
-        _Organ(Tissue.MUCOSA, (0, behind, 0), (70, rectum, 1.15 * rectum), Tissue.WALL, 3, rise=uniform(0, 0.25)),
-        _Organ(Tissue.GAS, (uniform(0, 30), behind, 0), (30, 0.7 * rectum, rectum * uniform(0.3, 1)), rise=0.12),
-        _Organ(Tissue.URINE, bladder, (24 * filling, 27 * filling, 33 * filling), Tissue.WALL, 4 / filling, 0.2),
-        _Organ(Tissue.MUCOSA, (-height - 8, 0, 0), (14, 4, 4), Tissue.WALL, 3.5),  # urethra and sphincter
+        _Organ(Material.MUSCLE, (-height - 6, 14, 0), (height + 8, depth + 22, 0.6 * width + 8), flare=-0.1),  # levator
+        _Organ(Material.FAT, (4, 16, 0), (height + 4, depth + 22, width + 2)),
+        _Organ(Material.PLEXUS, (2, -3, 0), (height + 5, depth + uniform(2, 7), width + uniform(1, 5))),
+        _Organ(Material.VESICLE, (height + 3, 0.6 * depth + 3, 14), (11, 8, 16), Material.WALL, 1, rise=0.3, flare=0.7),
+        _Organ(Material.MUCOSA, (0, behind, 0), (70, rectum, 1.15 * rectum), Material.WALL, 3, rise=uniform(0, 0.25)),
+        _Organ(Material.GAS, (uniform(0, 30), behind, 0), (30, 0.7 * rectum, rectum * uniform(0.3, 1)), rise=0.12),
+        _Organ(Material.URINE, bladder, (24 * filling, 27 * filling, 33 * filling), Material.WALL, 4 / filling, 0.2),
+        _Organ(Material.MUCOSA, (-height - 8, 0, 0), (14, 4, 4), Material.WALL, 3.5),  # urethra and sphincter
     ]
 
 
 def _bent(labels: Tensor, anatomy: Anatomy) -> Tensor:
-    """Displace the slices smoothly, so that nothing is an ellipse or mirrors its twin."""
+    """Displace the slices smoothly, so that nothing is an ellipse or an exact mirror image."""
     plane = (1, *labels.shape[1:])
     rows, columns = (
         (line + 2 * smooth_noise(plane, anatomy.grid, 28) + 0.7 * smooth_noise(plane, anatomy.grid, 8))

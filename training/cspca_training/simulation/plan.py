@@ -29,7 +29,7 @@ class SimulatedCase(Struct, frozen=True, kw_only=True):
     clinical: Clinical
 
 
-class Plan(Struct, frozen=True, kw_only=True):
+class CohortPlan(Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     note: str = "Simulated exams. No image here was taken of a patient."
     seed: int
@@ -46,10 +46,10 @@ def is_simulated(path: Path) -> bool:
     return any((folder / PLAN_NAME).is_file() for folder in (path, *path.resolve().parents[:4]))
 
 
-def read_plan(cohort: Path) -> Plan:
+def read_plan(cohort: Path) -> CohortPlan:
     if not (cohort / PLAN_NAME).is_file():
         raise InputError(f"{cohort} is not a simulated cohort, as it has no {PLAN_NAME}: check the path.")
-    return read_versioned(cohort / PLAN_NAME, Plan, newest=FORMAT_VERSION, error=InputError)
+    return read_versioned(cohort / PLAN_NAME, CohortPlan, newest=FORMAT_VERSION, error=InputError)
 
 
 def plan_real(
@@ -60,7 +60,7 @@ def plan_real(
     scanners: Sequence[Scanner],
     seed: int,
     without: Collection[str],
-) -> Plan:
+) -> CohortPlan:
     """Choose among the cases that have masks and a diagnosis; by default all, or as many positives as they have."""
     usable = {
         name: case
@@ -69,7 +69,7 @@ def plan_real(
     }
     if not usable:
         raise InputError("No case is left that has a lesion mask, a zone mask and a marksheet row: check --labels.")
-    chance = random.Random(seed)
+    generator = random.Random(seed)
     positives, negatives = ([name for name in usable if usable[name].positive is kind] for kind in (True, False))
     count = count or len(usable)
     wanted = round(count * (len(positives) / len(usable) if positive_share is None else positive_share))
@@ -78,38 +78,38 @@ def plan_real(
             f"{wanted} positive and {count - wanted} negative cases were asked for, but the labels have "
             f"{len(positives)} and {len(negatives)} to give: lower --count, or change --positives."
         )
-    names = sorted(chance.sample(positives, wanted) + chance.sample(negatives, count - wanted))
+    names = sorted(generator.sample(positives, wanted) + generator.sample(negatives, count - wanted))
     cases = [
-        SimulatedCase(name=name, positive=name in positives, scanner=chance.choice(scanners), clinical=case.clinical)
+        SimulatedCase(name=name, positive=name in positives, scanner=generator.choice(scanners), clinical=case.clinical)
         for name, case in zip(names, map(usable.__getitem__, names), strict=True)
     ]
-    return Plan(seed=seed, real_anatomy=True, cases=tuple(cases))
+    return CohortPlan(seed=seed, real_anatomy=True, cases=tuple(cases))
 
 
 def plan_made_up(
     *, count: int | None, positive_share: float | None, scanners: Sequence[Scanner], seed: int, without: Collection[str]
-) -> Plan:
+) -> CohortPlan:
     """Invent patients. Their numbers have nine digits, so they are never taken for PI-CAI's."""
-    chance = random.Random(seed)
+    generator = random.Random(seed)
     count = count or MADE_UP_COUNT
     wanted = round(count * (PICAI_POSITIVE_SHARE if positive_share is None else positive_share))
-    numbers = map(str, chance.sample(range(10**8, 10**9), count + len(without)))
+    numbers = map(str, generator.sample(range(10**8, 10**9), count + len(without)))
     cases = [
         SimulatedCase(
             name=f"{patient}_1",
             positive=index < wanted,
-            scanner=chance.choice(scanners),
-            clinical=_draw_clinical(chance, positive=index < wanted),
+            scanner=generator.choice(scanners),
+            clinical=_draw_clinical(generator, positive=index < wanted),
         )
         for index, patient in enumerate([number for number in numbers if number not in without][:count])
     ]
-    return Plan(seed=seed, real_anatomy=False, cases=tuple(sorted(cases, key=lambda case: case.name)))
+    return CohortPlan(seed=seed, real_anatomy=False, cases=tuple(sorted(cases, key=lambda case: case.name)))
 
 
-def _draw_clinical(chance: random.Random, *, positive: bool) -> Clinical:
+def _draw_clinical(generator: random.Random, *, positive: bool) -> Clinical:
     """Two log-normal densities whose means lie slope · variance apart have the fitted logistic slope."""
     apart = PRIORS.psa_density.slope * LOG_DENSITY_SD**2
     mean = PRIORS.psa_density.mean_log + apart * (positive - PICAI_POSITIVE_SHARE)
-    density = chance.lognormvariate(mean, LOG_DENSITY_SD)
-    volume = round(min(max(chance.lognormvariate(math.log(MEDIAN_VOLUME_ML), 0.4), 20.0), 120.0), 0)
+    density = generator.lognormvariate(mean, LOG_DENSITY_SD)
+    volume = round(min(max(generator.lognormvariate(math.log(MEDIAN_VOLUME_ML), 0.4), 20.0), 120.0), 0)
     return Clinical(psa=round(density * volume, 1), psa_density=round(density, 2), prostate_volume=volume)

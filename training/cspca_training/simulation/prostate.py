@@ -4,15 +4,18 @@ import torch
 from torch import Tensor
 
 from cspca.imaging.components import components
-from cspca_training.simulation.anatomy import Anatomy, Placed, place_finding
+from cspca_training.simulation.anatomy import Anatomy, place_finding
 from cspca_training.simulation.fields import smooth_noise, uniform
 from cspca_training.simulation.findings import draw_findings, paint
+from cspca_training.simulation.placing import Placed
 
 LOOK_ALIKES = 1.5
 """The mean count in an exam, whether or not it has a lesion."""
+LEAST_PERIPHERAL_SHARE = 0.4
+"""A lesion with more of its voxels in the peripheral zone gets that zone's contrast."""
 ML_PER_NODULE = 4
 STROMA = (0.5, 1.1, 0.7)
-"""T2, ADC and high-b of the capsule and the fibromuscular stroma, in the units of `pelvis.Tissue`."""
+"""T2, ADC and high-b of the capsule and the fibromuscular stroma, in the units of `pelvis.Material`."""
 URETHRA = (1.7, 1.7, 0.75)
 
 
@@ -24,7 +27,7 @@ def paint_prostate(anatomy: Anatomy, surroundings: Tensor) -> Tensor:
     count = int(torch.poisson(torch.tensor(LOOK_ALIKES)))
     scans = scans.clamp(min=0.01)[None]
     for placed in [*(place_finding(anatomy, significant=False) for _ in range(count)), *_lesions(anatomy)]:
-        scans = paint(scans, placed.depth, placed.finding, levels, spacing_mm=anatomy.grid.spacing[0])
+        scans = paint(scans, placed.depth, placed.findings, levels, spacing_mm=anatomy.grid.spacing[0])
     return scans[0]
 
 
@@ -32,9 +35,10 @@ def _lesions(anatomy: Anatomy) -> list[Placed]:
     """A contrast for each lesion of the mask, according to its zone."""
     placed = []
     for lesion in components(anatomy.lesions):
-        peripheral = anatomy.peripheral.within(lesion.box)[lesion.mask].mean() > 0.4
+        peripheral = anatomy.peripheral.within(lesion.box)[lesion.mask].mean() > LEAST_PERIPHERAL_SHARE
         finding = draw_findings(torch.tensor([bool(peripheral)]), torch.tensor([True]))
-        placed.append(Placed(finding, anatomy.depth_of(lesion.within(anatomy.box))[None]))
+        depth = anatomy.depth_of(lesion.within(anatomy.box))[None]
+        placed.append(Placed(findings=finding, depth=depth, distance=-depth))
     return placed
 
 

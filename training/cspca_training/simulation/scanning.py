@@ -26,12 +26,12 @@ LARGEST_16_BIT = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Scan:
+class StoredScan:
     voxels: NDArray[Any]
     grid: Geometry
 
 
-def scan(anatomy: Anatomy, style: Style) -> dict[str, Scan]:
+def scan_anatomy(anatomy: Anatomy, style: Style) -> dict[str, StoredScan]:
     """The T2 on the anatomy's grid and the diffusion scans on a coarser one, by the suffixes of their files."""
     coarse = anatomy.on(regridded(anatomy.grid, PAINTING_MM))
     tissue = paint_pelvis(coarse)
@@ -51,7 +51,7 @@ def _sensitivity(anatomy: Anatomy, style: Style) -> Tensor:
     return field / field[0, int(centre[1]), int(centre[2])]
 
 
-def _t2(signal: Tensor, sensitivity: Tensor, grid: Geometry, style: Style) -> Scan:
+def _t2(signal: Tensor, sensitivity: Tensor, grid: Geometry, style: Style) -> StoredScan:
     signal = signal.log().mul_(style.t2_contrast * uniform(0.9, 1.1)).exp_().mul_(sensitivity)
     for axis in (1, 2):
         signal.lerp_(signal.roll(1, axis).add_(signal.roll(-1, axis)).div_(2), style.t2_blur * 2 / 3)
@@ -62,10 +62,10 @@ def _t2(signal: Tensor, sensitivity: Tensor, grid: Geometry, style: Style) -> Sc
     for stored, plane in zip(voxels, signal, strict=True):
         fine = functional.interpolate(plane[None, None], grid.shape[1:], mode="bicubic", antialias=True)
         stored[:] = fine[0, 0].clamp_(0, np.iinfo(voxels.dtype).max).numpy()
-    return Scan(voxels, grid)
+    return StoredScan(voxels, grid)
 
 
-def _diffusion(tissue: Tensor, painted: Geometry, style: Style) -> dict[str, Scan]:
+def _diffusion(tissue: Tensor, painted: Geometry, style: Style) -> dict[str, StoredScan]:
     """ADC and high-b scans. The ADC's noise grows as the unweighted signal falls, as that of a fitted one does."""
     whole = regridded(painted, style.diffusion_pixel_mm)
     field = np.divide(DIFFUSION_FIELD_MM, style.diffusion_pixel_mm).astype(int)
@@ -82,7 +82,7 @@ def _diffusion(tissue: Tensor, painted: Geometry, style: Style) -> dict[str, Sca
     if style.adc_masked:
         adc *= unweighted + 0.4 * noise[3] > 0.12
     scans = {"adc": 1000 * adc.clamp(max=4.095), "hbv": high_b * style.high_b_gain * uniform(0.75, 1.3)}
-    return {name: Scan(voxels.round().numpy().astype(np.uint16), grid) for name, voxels in scans.items()}
+    return {name: StoredScan(voxels.round().numpy().astype(np.uint16), grid) for name, voxels in scans.items()}
 
 
 def _distorted(scans: Tensor, grid: Geometry, spread_mm: float) -> Tensor:
