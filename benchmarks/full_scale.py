@@ -4,7 +4,7 @@
 
 It passes if no stage refuses or drops a case, if the process tree stays under 8 GB, and if each stage's time per case
 in the large cohort is within 1.3 times that in the small one. CPU time is judged, since other work on the machine
-stretches wall time. It needs Linux, and 30 GB in WORK for 1500 exams. Run it again to go on after the last finished
+stretches wall time. It needs Linux, and 60 GB in WORK for 1500 exams. Run it again to go on after the last finished
 stage. Each stage's output goes to WORK/<exams>/<stage>.log, and the figures to WORK/result.json.
 """
 

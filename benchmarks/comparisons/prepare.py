@@ -1,7 +1,7 @@
 """Each further case of `cspca prepare`, against picai_prep's `Sample.preprocess` to the same grid.
 
-Ours is the whole command: it also reads, checks and writes, and has gland and zone masks to place. The peer only
-resamples three scans and a lesion mask, from memory to memory.
+Ours is the whole command: it also reads, aligns, checks and writes, at two spacings, and has gland and zone masks to
+place. The peer only resamples three scans and a lesion mask, from memory to memory.
 """
 
 import statistics
@@ -16,27 +16,27 @@ from comparisons.unpacking import unpacking_seconds
 from cspca.imaging.geometry import Geometry
 from cspca.imaging.working import SPACING, working_grid
 from cspca.system.quiet import import_quietly
-from cspca_training.preparation.sources import Entry, find_entries
+from cspca_training.preparation.inputs import CaseInput, find_inputs
 
 peer = import_quietly("picai_prep.preprocessing")
 
 
 def compare(inputs: Inputs) -> Iterator[Row]:
     for width in WIDTHS:
-        entries = find_entries(inputs.download(width) / "images")
-        files = (path for entry in entries for path in (*entry.source.paths.values(), *entry.labels.files))
+        cases = find_inputs(inputs.download(width) / "images")
+        files = (path for case in cases for path in (*case.source.paths.values(), *case.labels.files))
         yield Row(
             work=f"Each further case of `cspca prepare`, {width}²",
             ours=inputs.further_case_seconds("prepare", width, copies=8),
-            peer=statistics.mean(map(_preprocess_seconds, entries)),
+            peer=statistics.mean(map(_preprocess_seconds, cases)),
             target=3,
             aim=10,
-            limit=unpacking_seconds(files) / len(entries),
+            limit=unpacking_seconds(files) / len(cases),
         )
 
 
-def _preprocess_seconds(entry: Entry) -> float:
-    *scans, lesions = (sitk.ReadImage(path) for path in (*entry.source.paths.values(), entry.labels.lesion_mask))
+def _preprocess_seconds(case: CaseInput) -> float:
+    *scans, lesions = (sitk.ReadImage(path) for path in (*case.source.paths.values(), case.labels.lesion_mask))
     grid = working_grid(Geometry.of(scans[0]))
     settings = peer.PreprocessingSettings(matrix_size=list(grid.shape), spacing=SPACING[::-1])
     return seconds(lambda: peer.Sample(scans=scans, lbl=lesions, settings=settings).preprocess(), repeats=1)

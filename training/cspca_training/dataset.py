@@ -10,7 +10,7 @@ DATASET/cases/<name>/truth.npz           `Truth`, on the T2's grid
 
 import hashlib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
@@ -26,7 +26,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cspca.errors import InputError
-from cspca.imaging.clinical import Clinical
+from cspca.imaging.clinical import MOST_LONE_DENSITY, Clinical
 from cspca.imaging.geometry import NOTHING, Geometry, Mask, Region
 from cspca.imaging.working import FINE_SPACING, SPACING, WorkingExam, working_grid
 from cspca.system.storage import read_versioned, whole_file
@@ -109,7 +109,10 @@ class Case(Struct, frozen=True, kw_only=True):
 
     @property
     def clinical(self) -> Clinical:
-        return Clinical(psa=self.psa, psa_density=self.psa_density, age=self.age)
+        """What prediction is given. A density is capped at the highest that `Clinical` takes by itself."""
+        if self.psa_density:
+            return Clinical(psa_density=min(self.psa_density, MOST_LONE_DENSITY), age=self.age)
+        return Clinical(psa=self.psa, age=self.age)
 
     def at(self, spacing: tuple[float, ...]) -> Self:
         """The case on the working grid of a spacing."""
@@ -210,6 +213,14 @@ class Dataset:
         with self._reading(case, TRUTH_NAME) as path:
             return Truth(**_read_arrays(path))
 
+    def check_files(self) -> None:
+        """Raise `InputError` for the first file that is missing or damaged."""
+        for case in self.cases:
+            self.truth(case)
+            for spacing in (SPACING, FINE_SPACING) if case.fine_scales else (SPACING,):
+                self.exam(case.at(spacing))
+                self.labels(case.at(spacing))
+
     @contextmanager
     def _reading(self, case: Case, name: str) -> Iterator[Path]:
         path = case_folder(self.folder, case.name) / name
@@ -224,10 +235,19 @@ def case_folder(dataset: Path, name: str) -> Path:
 
 
 def write_case_arrays(folder: Path, exam: WorkingExam, labels: Labels, truth: Truth) -> None:
-    """Write a case's truth, and its scans and labels at one of the stored spacings."""
+    """Write a case that is stored at one spacing."""
+    write_channels(folder, exam)
+    write_labels(folder, {exam.grid.spacing: labels}, truth)
+
+
+def write_channels(folder: Path, exam: WorkingExam) -> None:
     with whole_file(folder / CHANNELS_NAMES[exam.grid.spacing]) as partial:
         np.save(partial, exam.channels)
-    _write_arrays(folder / LABELS_NAMES[exam.grid.spacing], labels)
+
+
+def write_labels(folder: Path, by_spacing: Mapping[tuple[float, ...], Labels], truth: Truth) -> None:
+    for spacing, labels in by_spacing.items():
+        _write_arrays(folder / LABELS_NAMES[spacing], labels)
     _write_arrays(folder / TRUTH_NAME, truth)
 
 

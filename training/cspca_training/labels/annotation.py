@@ -1,121 +1,157 @@
-"""One case's label files, read and brought to its two grids."""
+"""All that one case's label files say, and how that lies on a working grid."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial import KDTree
+from msgspec.structs import replace
 
 from cspca.errors import InputError
-from cspca.imaging.geometry import NOTHING, Geometry, Region
-from cspca.imaging.working import WorkingExam
+from cspca.imaging.components import components
+from cspca.imaging.geometry import NOTHING, Geometry, Region, union
 from cspca_training.dataset import Annotation, GlandSource, Labels, Truth
 from cspca_training.labels.drawing import Drawing, ScanGrids
-from cspca_training.labels.grids import in_view
+from cspca_training.labels.grids import HALF, in_view, without
 from cspca_training.labels.labelling import CaseLabels, Unlabelled
-from cspca_training.labels.legend import Legend
-from cspca_training.labels.masks import read_lesion_mask, read_mask
-from cspca_training.labels.scribble_files import read_scribbles
+from cspca_training.labels.legend import Legend, Meaning
+from cspca_training.labels.masks import (
+    Masks,
+    check_speaks_of_lesions,
+    read_case_masks,
+    read_gland_mask,
+    read_peripheral_zone,
+)
+from cspca_training.labels.reviews import read_review
+from cspca_training.labels.scribble_files import Scribbles, read_scribbles
 
-MOST_OF_GLAND = 0.8
-"""The largest share of a gland that lesions may cover. The most in PI-CAI is 0.77."""
-FARTHEST_SCRIBBLE_MM = 20
-"""From the gland. It leaves room for a lesion that has grown beyond it, and for an imperfect gland."""
+OFF_GRID_NOTE = "A lesion lies mostly or wholly outside the working grid. Evaluation still counts it."
+TINY_NOTE = "A lesion shrinks below one working voxel, and is kept as one. Evaluation still counts it."
+STRAY_NOTE = "A scribble lies outside the lesion mask. Both are trained on, and the mask alone is the truth."
 
 
 @dataclass(frozen=True, kw_only=True)
 class Annotated:
-    """If `gland_source` is the model, `labels.gland` is still empty. `notes` tell of lesions that lost voxels."""
+    """A case's labels, each on the grid that it came on.
+
+    Attributes:
+        lesions: Whole lesions. Empty unless the annotation is a mask.
+        gland: The whole gland. Empty if there is no mask of it, until a model has labelled it.
+        scribbles: On the T2's grid.
+    """
 
     annotation: Annotation
     gland_source: GlandSource
-    labels: Labels
-    truth: Truth
-    notes: tuple[str, ...]
+    lesions: Drawing
+    gland: Drawing
+    peripheral_zone: Drawing
+    scribbles: Scribbles
+    t2w: Geometry
+
+    def truth(self) -> Truth:
+        lesion = self.scribbles.lesion if self.annotation is Annotation.SCRIBBLES else self.lesions.on(self.t2w)
+        gland = self.gland.resampled(self.t2w) if self.gland_source is GlandSource.MASK else NOTHING
+        return Truth(lesion=lesion, gland=gland)
+
+    def labels(self, grid: Geometry) -> Labels:
+        """The labels on a working grid."""
+        has_mask = self.annotation is Annotation.MASK
+        scribbles = self._traced(self.scribbles.lesion, grid)
+        masked = in_view(self.lesions.on(grid), grid)
+        lesion = union([masked, *_apart(scribbles, masked)])
+        is_scribbled = self.gland_source is GlandSource.SCRIBBLES
+        return Labels(
+            lesion=lesion,
+            gland=self._traced(self.scribbles.gland, grid) if is_scribbled else self.gland.resampled(grid),
+            peripheral_zone=self.peripheral_zone.resampled(grid),
+            lesion_free=~lesion.dense(grid.shape).any(axis=(1, 2)) & self.annotation.is_complete,
+            benign=without(self._traced(self.scribbles.benign, grid), lesion),
+            scribbles=scribbles if has_mask else NOTHING,
+        )
+
+    def notes(self, grid: Geometry) -> list[str]:
+        """Sentences on lesions that lose voxels on a working grid, or on which mask and scribbles differ."""
+        masked, scribbled = self.lesions.parts(), Drawing(self.scribbles.lesion, self.t2w).parts()
+        in_grid = [part for part in masked + scribbled if grid.holds(part.points).mean() > HALF]
+        applies = {
+            OFF_GRID_NOTE: len(in_grid) < len(masked + scribbled),
+            TINY_NOTE: any(part in in_grid and not part.resampled(grid).voxels for part in masked),
+            STRAY_NOTE: masked and scribbled and _apart(self.scribbles.lesion, self.lesions.on(self.t2w)),
+        }
+        return [note for note in applies if applies[note]]
+
+    def _traced(self, scribbles: Region, grid: Geometry) -> Region:
+        return in_view(Drawing(scribbles, self.t2w).traced(grid), grid)
 
 
-def annotate(files: CaseLabels, legend: Legend, exam: WorkingExam) -> Annotated:
-    """Lesion scribbles take the place of a lesion mask. A gland mask takes the place of gland scribbles."""
-    scribbles = read_scribbles(files.scribbles, legend, ScanGrids(exam.native))
-    annotation, lesions = _lesions(files, Drawing(scribbles.lesion, exam.native))
-    place = Drawing.traced if annotation is Annotation.SCRIBBLES else Drawing.on
-    lesion = in_view(place(lesions, exam.grid), exam.grid)
-    true_lesion = lesions.on(exam.native)
-    if true_lesion.voxels and not in_view(true_lesion, exam.native).voxels:
-        raise _misplaced(files.lesion_mask)
+def annotate(
+    files: CaseLabels, grids: ScanGrids, *, legend: Legend, mask_legend: Legend, voxel_hash: str | None = None
+) -> Annotated:
+    """Read a case's label files.
 
-    gland_source, true_gland = GlandSource.MODEL, NOTHING
-    gland = in_view(Drawing(scribbles.gland, exam.native).traced(exam.grid), exam.grid)
-    if files.gland_mask and (mask := read_mask(files.gland_mask)).region.voxels:
-        gland_source, gland, true_gland = GlandSource.MASK, mask.resampled(exam.grid), mask.resampled(exam.native)
-        if not gland.voxels:
-            raise _misplaced(files.gland_mask)
-    elif gland.voxels:
-        gland_source = GlandSource.SCRIBBLES
+    Raises:
+        Unlabelled: They say neither that there is a lesion, nor that there is none.
+        InputError: One is unusable, or they contradict each other.
+    """
+    t2w = grids.t2w
+    scribbles = read_scribbles(files.scribbles, legend, grids)
+    reviewed = read_review(files.reviews, voxel_hash, t2w)
+    if reviewed:
+        scribbles |= reviewed
+        if files.positive is None and not reviewed.lesion.voxels:
+            files = replace(files, positive=False)
 
-    unmarked = np.count_nonzero(lesion.dense(exam.grid.shape), axis=(1, 2)) == 0
-    labels = Labels(
-        lesion=lesion,
-        gland=gland,
-        peripheral_zone=_peripheral_zone(files, exam.grid),
-        lesion_free=np.zeros_like(unmarked) if annotation is Annotation.SCRIBBLES else unmarked,
-    )
+    masks = read_case_masks(files, legend=mask_legend, scan=t2w) if files.lesion_mask else Masks({}, t2w)
+    lesions = grids.aligned(masks.of(Meaning.LESION), on_diffusion=files.lesions_on_adc)
+    _check_in_scan(lesions, t2w, files.lesion_mask)
+    benign = grids.aligned(masks.of(Meaning.BENIGN)).resampled(t2w)
+
+    gland = read_gland_mask(files.gland_mask, legend=legend, scan=t2w) if files.gland_mask else masks.gland
+    gland = grids.aligned(gland)
+    _check_in_scan(gland, t2w, files.gland_mask or files.lesion_mask)
+    zone = masks.of(Meaning.PERIPHERAL_ZONE)
+    if files.zone_mask:
+        zone = read_peripheral_zone(files.zone_mask, files.peripheral_value, legend=legend, scan=t2w)
+
     return Annotated(
-        annotation=annotation,
-        gland_source=gland_source,
-        labels=labels,
-        truth=Truth(lesion=true_lesion, gland=true_gland),
-        notes=_losses(lesions, exam.grid, whole=annotation is Annotation.MASK),
+        annotation=_annotation(files, masks, scribbles, mask_legend),
+        gland_source=_gland_source(gland, scribbles),
+        lesions=lesions,
+        gland=gland,
+        peripheral_zone=grids.aligned(zone),
+        scribbles=scribbles | Scribbles(benign=benign),
+        t2w=t2w,
     )
 
 
-def check_lesions_against_gland(labels: Labels, files: CaseLabels) -> None:
-    """Every value in a lesion mask is a lesion, so one that also holds the gland would train on it as cancer."""
-    gland = labels.gland
-    if np.count_nonzero(labels.lesion.within(gland.box) & gland.mask) > MOST_OF_GLAND * gland.voxels:
-        path = files.lesion_mask or files.scribbles[0]
-        raise InputError(f"{path} marks nearly the whole gland as lesion: give the gland a file of its own.")
-
-
-def check_scribbles_near_gland(labels: Labels, files: CaseLabels, grid: Geometry) -> None:
-    """A slip of the mouse, or another exam's file, would teach that muscle or fat is cancer."""
-    gland = KDTree(Drawing(labels.gland, grid).points)
-    for scribble in Drawing(labels.lesion, grid).parts():
-        if (distance := gland.query(scribble.points)[0].min()) > FARTHEST_SCRIBBLE_MM:
-            raise InputError(
-                f"{', '.join(map(str, files.scribbles))} has a lesion mark {distance:.0f} mm from the gland, at LPS "
-                f"{np.rint(scribble.points[0]).astype(int).tolist()}: erase it, or check that it is this exam's file."
-            )
-
-
-def _lesions(files: CaseLabels, scribbled: Drawing) -> tuple[Annotation, Drawing]:
-    if scribbled.region.voxels:
+def _annotation(files: CaseLabels, masks: Masks, scribbles: Scribbles, legend: Legend) -> Annotation:
+    if masks.of(Meaning.LESION).region.voxels:
+        return Annotation.MASK
+    if scribbles.lesion.voxels:
         if files.positive is False:
-            raise InputError(
-                f"{files.scribbles[0]} marks a lesion, but the case is listed as negative: correct either."
-            )
-        return Annotation.SCRIBBLES, scribbled
-    if files.positive is False and not files.lesion_mask:
-        return Annotation.NEGATIVE, scribbled
-    if files.scribbles and not files.lesion_mask:
-        raise Unlabelled(f"{files.scribbles[0]} marks no lesion: mark one, or list the case as negative in a table.")
-    mask = read_lesion_mask(files)
-    return Annotation.MASK if mask.region.voxels else Annotation.NEGATIVE, mask
+            raise InputError(f"{files.marks[0]} marks a lesion, but the case is listed as negative: correct either.")
+        return Annotation.SCRIBBLES
+    if files.positive is not None:
+        return Annotation.POSITIVE if files.positive else Annotation.NEGATIVE
+    if files.lesion_mask:
+        check_speaks_of_lesions(masks, files, legend)
+        return Annotation.NEGATIVE
+    if files.reviews:
+        raise Unlabelled(f"{files.reviews[0]} was made on other scans with this case's name: review this exam too.")
+    named = files.scribbles[0] if files.scribbles else "It has no lesion mask, and"
+    raise Unlabelled(f"{named} marks no lesion: mark one, or give the case's diagnosis in a table.")
 
 
-def _peripheral_zone(files: CaseLabels, grid: Geometry) -> Region:
-    return read_mask(files.zone_mask, value=files.peripheral_value).resampled(grid) if files.zone_mask else NOTHING
+def _gland_source(mask: Drawing, scribbles: Scribbles) -> GlandSource:
+    if mask.region.voxels:
+        return GlandSource.MASK
+    return GlandSource.SCRIBBLES if scribbles.gland.voxels else GlandSource.MODEL
 
 
-def _losses(lesions: Drawing, grid: Geometry, *, whole: bool) -> tuple[str, ...]:
-    notes = []
-    for part in lesions.parts():
-        if grid.holds(part.points).mean() < 0.5:
-            notes.append("A lesion lies mostly or wholly outside the working grid. Evaluation still counts it.")
-        elif whole and not part.resampled(grid).voxels:
-            notes.append("A lesion shrinks below one working voxel, and is kept as one. Evaluation still counts it.")
-    return tuple(dict.fromkeys(notes))
+def _apart(scribbles: Region, lesions: Region) -> list[Region]:
+    """The scribbles that share no voxel with a lesion."""
+    return [part for part in components(scribbles) if not np.any(lesions.within(part.box) & part.mask)]
 
 
-def _misplaced(mask: Path | None) -> InputError:
-    return InputError(f"{mask} marks nothing inside the T2 scan: check that it belongs to this exam.")
+def _check_in_scan(mask: Drawing, t2w: Geometry, path: Path | None) -> None:
+    if mask.region.voxels and mask.geometry != t2w and not t2w.holds(mask.points).any():
+        raise InputError(f"{path} marks nothing inside the T2 scan: check that it belongs to this exam.")

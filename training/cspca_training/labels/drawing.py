@@ -79,7 +79,9 @@ def is_bare(grid: Geometry) -> bool:
 
 
 def located(grid: Geometry, scan: Geometry | None, path: Path) -> Geometry:
-    """A file's own grid or, if it was saved from a bare array, that of the scan whose shape it has."""
+    """The grid of a file: the scan's if the two agree, or if the file is a bare array of its shape; else its own."""
+    if scan and same_grid(grid, scan):
+        return scan
     if scan is None or not is_bare(grid):
         return grid
     if grid.size != scan.size:

@@ -56,8 +56,13 @@ class CaseLabels(Struct, frozen=True, kw_only=True):
         return [path for path in (self.lesion_mask, self.gland_mask, self.zone_mask) if path]
 
     @property
+    def marks(self) -> list[Path]:
+        """The files that may hold scribbles."""
+        return [*self.scribbles, *self.reviews]
+
+    @property
     def files(self) -> list[Path]:
-        return [*self.masks, *self.scribbles, *self.reviews]
+        return self.masks + self.marks
 
 
 def diagnosis_of(row: Row) -> bool | None:

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from cspca.imaging.clinical import Clinical
+from msgspec.structs import replace
+
 from cspca.readers.tables.clinical import clinical_of
 from cspca.readers.tables.table import Row, read_table
 from cspca_training.labels.labelling import CaseLabels, diagnosis_of, patient_of
@@ -12,6 +13,7 @@ EXPERT_LESIONS = Path("csPCa_lesion_delineations/human_expert")
 GLANDS = Path("anatomical_delineations/whole_gland/AI/Bosma22b")
 ZONES = Path("anatomical_delineations/zonal_pz_tz/AI/HeviAI23")
 MARKSHEET = Path("clinical_information/marksheet.csv")
+SIGNIFICANT_GRADES = ("2", "3", "4", "5")
 FAULTY_GLAND = "11050_1001070"
 """The README of picai_labels warns against this case's gland mask."""
 
@@ -23,22 +25,32 @@ def is_picai_labels(folder: Path) -> bool:
 def read_picai_labels(folder: Path) -> dict[str, CaseLabels]:
     """Every case that has an expert's mask or a row in the marksheet, by name. No mask is opened.
 
-    The marksheet only checks masks: a case without one gets no diagnosis, and so stays unlabelled.
+    A case with no mask is known to be positive if the marksheet says so. It is never negative on its word alone.
     """
     lesions = mask_files(folder / EXPERT_LESIONS / "Pooch25") | mask_files(folder / EXPERT_LESIONS / "resampled")
     glands, zones, rows = mask_files(folder / GLANDS), mask_files(folder / ZONES), _marksheet(folder)
     glands.pop(FAULTY_GLAND, None)
-    return {
-        name: CaseLabels(
+    cases = {}
+    for name in sorted(lesions.keys() | rows.keys()):
+        labels = CaseLabels(
             patient=patient_of(name),
             lesion_mask=lesions.get(name),
             gland_mask=glands.get(name),
             zone_mask=zones.get(name),
-            positive=diagnosis_of(rows[name]) if name in rows and name in lesions else None,
-            clinical=clinical_of(rows[name]) if name in rows else Clinical(),
         )
-        for name in sorted(lesions.keys() | rows.keys())
-    }
+        cases[name] = _with_row(labels, rows[name]) if name in rows else labels
+    return cases
+
+
+def _with_row(labels: CaseLabels, row: Row) -> CaseLabels:
+    positive = diagnosis_of(row)
+    grades = (row.text("lesion_ISUP") or "").split(",")
+    return replace(
+        labels,
+        positive=positive if positive or labels.lesion_mask else None,
+        lesion_count=sum(grade.strip() in SIGNIFICANT_GRADES for grade in grades) or None,
+        clinical=clinical_of(row),
+    )
 
 
 def _marksheet(folder: Path) -> dict[str, Row]:

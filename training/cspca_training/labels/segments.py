@@ -74,6 +74,13 @@ def is_dicom_segmentation(path: Path) -> bool:
         return True
 
 
+def task_file(mask: Path) -> Path | None:
+    """The `dataset.json` in a mask's folder, or beside its `labelsTr` or the like."""
+    folder = mask.absolute().parent
+    places = [folder, folder.parent] if folder.name.lower().startswith("labels") else [folder]
+    return next((place / TASK_NAME for place in places if (place / TASK_NAME).is_file()), None)
+
+
 def label_values(marked: NDArray[Any], path: Path) -> list[int]:
     """The distinct labels of a file's marked voxels. A scan or a probability map is refused."""
     values = np.unique(marked)
@@ -105,10 +112,8 @@ def _value_segments(volume: sitk.Image, path: Path) -> Iterator[Segment]:
 
 
 def _task_names(mask: Path) -> dict[int, str]:
-    """The names of a mask's values, from a `dataset.json` in its folder, or beside its `labelsTr` or the like."""
-    folder = mask.absolute().parent
-    places = [folder, folder.parent] if folder.name.lower().startswith("labels") else [folder]
-    path = next((place / TASK_NAME for place in places if (place / TASK_NAME).is_file()), None)
+    """The names of a mask's values, if a task file gives them."""
+    path = task_file(mask)
     if path is None:
         return {}
     try:

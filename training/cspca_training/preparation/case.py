@@ -1,102 +1,134 @@
-"""Preparing one case. It runs in a worker process, which never imports torch."""
+"""Preparing one case. This runs in a worker process, which never imports torch."""
 
-import hashlib
-from collections.abc import Generator
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
 import SimpleITK as sitk
+from msgspec.structs import replace
 
-from cspca import __version__
+from cspca.errors import InputError
 from cspca.imaging.components import components
-from cspca.imaging.geometry import NOTHING, Region
-from cspca.imaging.working import WorkingExam
+from cspca.imaging.geometry import NOTHING, Geometry
+from cspca.imaging.scans import Scan
+from cspca.imaging.working import FINE_SPACING, SPACING, WorkingExam
+from cspca.pipeline.alignment import aligned
+from cspca.pipeline.anatomy import anatomy_doubts
 from cspca.pipeline.grid import to_working_grid
 from cspca.system.storage import write_json
-from cspca_training.dataset import INDEX_NAME, Annotation, Case, GlandSource, case_folder, write_case_arrays
-from cspca_training.labels.annotation import annotate, check_lesions_against_gland, check_scribbles_near_gland
-from cspca_training.labels.labelling import Unlabelled
-from cspca_training.labels.legend import Legend
-from cspca_training.preparation.exclusions import Exclusion, Reason
-from cspca_training.preparation.measures import Measures, measure
-from cspca_training.preparation.sources import Entry
+from cspca_training.dataset import Annotation, Case, Dataset, GlandSource, case_folder, write_channels, write_labels
+from cspca_training.labels.annotation import Annotated, annotate
+from cspca_training.labels.drawing import ScanGrids
+from cspca_training.labels.labelling import CaseLabels
+from cspca_training.labels.placement import check_placement
+from cspca_training.preparation.exclusions import Exclusion
+from cspca_training.preparation.inputs import CaseInput
+from cspca_training.preparation.measures import measure
+from cspca_training.preparation.record import RECORD_NAME, CaseRecord, Settings, fingerprint
 
-RECORD_NAME = "record.json"
-ARRAY_NAMES = ("channels.npy", "labels.npz", "truth.npz")
 
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    """A case whose scans are written in `dataset`, and whose labels are read but not yet checked or written."""
 
-class Record(msgspec.Struct, frozen=True, kw_only=True):
-    """A finished case. It is written last, so it vouches for the arrays beside it. Folds are assigned afterwards."""
-
-    fingerprint: str
+    dataset: Path
     case: Case
+    files: CaseLabels
+    annotated: Annotated
+    fingerprint: str
+    sources: Mapping[Scan, str]
     notes: tuple[str, ...]
-    measures: Measures
+    doubts: tuple[str, ...]
+
+    def exam(self, spacing: tuple[float, ...] = SPACING) -> WorkingExam:
+        return Dataset(self.dataset, (self.case,)).exam(self.case.at(spacing))
 
 
-def finished_record(entry: Entry, *, legend: Legend, dataset: Path) -> Record | None:
-    """The case's record, if it was prepared from these very inputs."""
-    folder = case_folder(dataset, entry.name)
-    with suppress(OSError, msgspec.DecodeError):
-        record = msgspec.json.decode((folder / RECORD_NAME).read_bytes(), type=Record)
-        if record.fingerprint == _fingerprint(entry, legend) and all((folder / name).exists() for name in ARRAY_NAMES):
-            return record
-    return None
-
-
-def prepare_case(entry: Entry, *, legend: Legend, dataset: Path) -> Generator[WorkingExam, Region, Record | Exclusion]:
-    """Write one case. If it has no gland label, yield its exam, and be sent the gland that the model finds in it."""
+def prepare_case(case: CaseInput, *, settings: Settings, dataset: Path) -> CaseRecord | Draft | Exclusion:
+    """Write one case. One that needs a model's labels comes back as a draft, for `finish_case`."""
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
-    fingerprint, scans = _fingerprint(entry, legend), entry.source.read().exam
-    exam = to_working_grid(scans)
     try:
-        annotated = annotate(entry.labels, legend, exam)
-    except Unlabelled as error:
-        return Exclusion(entry.name, Reason.UNLABELLED, str(error))
-    labels = annotated.labels
-    if annotated.gland_source is GlandSource.MODEL:
-        labels = replace(labels, gland=(yield exam))
-    if annotated.gland_source is not GlandSource.SCRIBBLES:
-        check_lesions_against_gland(labels, entry.labels)
-        if annotated.annotation is Annotation.SCRIBBLES:
-            check_scribbles_near_gland(labels, entry.labels, exam.grid)
-    record = Record(
-        fingerprint=fingerprint,
-        case=Case(
-            name=entry.name,
-            patient=entry.labels.patient,
-            fold=0,
-            annotation=annotated.annotation,
-            gland_source=annotated.gland_source,
-            lesions=len(components(annotated.truth.lesion)),
-            simulated=entry.simulated,
-            psa_density=entry.labels.clinical.density,
-            scales=exam.scales,
-            grid=exam.grid,
-            native=exam.native,
-        ),
-        notes=(*scans.notes, *annotated.notes),
-        measures=measure(exam, labels.lesion if annotated.annotation is Annotation.MASK else NOTHING),
+        draft = _draft(case, settings, dataset)
+    except InputError as error:
+        return Exclusion.of(case.name, error)
+    needs_scribbles = settings.labeller and draft.annotated.annotation is Annotation.POSITIVE
+    if needs_scribbles or draft.annotated.gland_source is not GlandSource.MASK:
+        return draft
+    return finish_case(draft, settings)
+
+
+def finish_case(draft: Draft, settings: Settings) -> CaseRecord | Exclusion:
+    """Check a draft against its gland, and write its labels and its record."""
+    case, annotated, exam = draft.case, draft.annotated, draft.exam()
+    grids = {spacing: case.at(spacing).grid for spacing in settings.spacings}
+    labels = {spacing: annotated.labels(grid) for spacing, grid in grids.items()}
+    gland = annotated.gland.resampled(exam.grid)
+    found = anatomy_doubts(gland, exam) if gland.voxels else ()
+    doubts = (*draft.doubts, *(doubt.sentence(draft.sources.get(doubt.scan)) for doubt in found))
+    try:
+        if doubts and not settings.allow_doubts:
+            raise InputError(f"{doubts[0]} If the scans are right, add --allow-doubts.")
+        if annotated.gland_source is not GlandSource.SCRIBBLES:
+            check_placement(labels[SPACING], annotated.annotation, exam.grid, draft.files)
+    except InputError as error:
+        return Exclusion.of(case.name, error)
+
+    folder, truth = case_folder(draft.dataset, case.name), annotated.truth()
+    write_labels(folder, labels, truth)
+    record = CaseRecord(
+        fingerprint=draft.fingerprint,
+        labeller=settings.labeller,
+        case=replace(case, annotation=annotated.annotation, lesions=len(components(truth.lesion))),
+        notes=(*draft.notes, *annotated.notes(exam.grid)),
+        doubts=doubts,
+        measures=measure(exam, labels[SPACING].lesion if annotated.annotation is Annotation.MASK else NOTHING),
     )
-    folder = case_folder(dataset, entry.name)
-    for outdated in (dataset / INDEX_NAME, folder / RECORD_NAME):
-        outdated.unlink(missing_ok=True)
-    write_case_arrays(folder, exam, labels, annotated.truth)
     write_json(folder / RECORD_NAME, record)
     return record
 
 
-def _fingerprint(entry: Entry, legend: Legend) -> str:
-    """Changes with anything that goes into the case. A new release may resample or find the gland differently."""
-    stats = [path.stat() if path.exists() else None for path in entry.labels.files]
-    inputs = [
-        __version__,
-        entry.source.fingerprint,
-        entry.simulated,
-        entry.labels,
-        [stat and (stat.st_size, stat.st_mtime_ns) for stat in stats],
-        sorted(legend.meanings.items()) if entry.labels.scribbles else None,
-    ]
-    return hashlib.sha256(msgspec.msgpack.encode(inputs, enc_hook=lambda path: bytes(path.resolve()))).hexdigest()
+def _draft(case: CaseInput, settings: Settings, dataset: Path) -> Draft:
+    inputs = fingerprint(case, settings)
+    acquired = case.source.read(allow_doubts=settings.allow_doubts).exam
+    exam = aligned(acquired)
+    t2w, *diffusion = map(Geometry.of, acquired.scans.values())
+    annotated = annotate(
+        case.labels,
+        ScanGrids(t2w, tuple(diffusion), exam.diffusion_shift_mm),
+        legend=settings.legend,
+        mask_legend=settings.mask_legend,
+        voxel_hash=exam.voxel_hash(),
+    )
+    folder = case_folder(dataset, case.name)
+    (folder / RECORD_NAME).unlink(missing_ok=True)
+    working = {spacing: to_working_grid(exam, spacing) for spacing in settings.spacings}
+    for each in working.values():
+        write_channels(folder, each)
+    return Draft(
+        dataset=dataset,
+        case=Case(
+            name=case.name,
+            patient=case.labels.patient,
+            fold=0,
+            annotation=annotated.annotation,
+            gland_source=annotated.gland_source,
+            lesions=0,
+            proposed=annotated.scribbles.proposed,
+            simulated=case.simulated,
+            psa_density=exam.clinical.density,
+            psa=exam.clinical.psa,
+            age=exam.clinical.age,
+            scales=working[SPACING].scales,
+            fine_scales=working[FINE_SPACING].scales if FINE_SPACING in working else None,
+            grid=working[SPACING].grid,
+            native=t2w,
+            voxel_hash=working[SPACING].voxel_hash,
+            diffusion_shift_mm=exam.diffusion_shift_mm,
+        ),
+        files=case.labels,
+        annotated=annotated,
+        fingerprint=inputs,
+        sources=exam.sources,
+        notes=exam.notes,
+        doubts=exam.doubts,
+    )

@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cspca.system.storage import whole_file
-from cspca_training.preparation.case import Record
+from cspca_training.preparation.record import CaseRecord
 
 PLOT_NAME = "summary.png"
 PAPER_BOUNDS_3D, PAPER_BOUNDS_2D = (30, 4000), (5, 500)
 
 
-def plot_measures(records: Sequence[Record], path: Path) -> None:
+def plot_measures(records: Sequence[CaseRecord], path: Path) -> None:
     measures = [record.measures for record in records]
     figure = Figure(figsize=(11, 7.5), layout="constrained")
     simulated = sum(record.case.simulated for record in records)
