@@ -16,8 +16,8 @@ from cspca.imaging.geometry import Box, Region, union
 from cspca.imaging.lesion import Lesion
 from cspca.imaging.working import FINE_SPACING
 from cspca.review.core import core_of
-from cspca.writers.report.extent import Extent
 from cspca.system.quiet import import_quietly
+from cspca.writers.report.extent import Extent
 from cspca_training.dataset import Annotation, Case, GlandSource
 from cspca_training.labels.drawing import Drawing
 from cspca_training.labels.grids import without
