@@ -10,7 +10,8 @@ from cspca.errors import CspcaError
 from cspca.system.hardware import Device, device_name
 from cspca.system.ranks import Rank
 from cspca_training.dataset import Annotation, GlandSource
-from cspca_training.recipe import Recipe, Strategy
+from cspca_training.labels.notes import label_notes
+from cspca_training.recipe import Recipe
 from cspca_training.recipes.sections import Objective
 from cspca_training.train.distributed import process_group
 from cspca_training.train.fitting.loop import Validate, fit_fold
@@ -93,13 +94,8 @@ def _announce(job: Job, folds: Sequence[int], rank: Rank) -> None:
     log.info("%s with the recipe %s. Device: %s%s.", start, recipe.name, device_name(job.device), processes)
     positives = sum(case.positive for case in cases)
     log.info("%d exams, %d of them positive. Folds to train: %s.", len(cases), positives, ", ".join(map(str, folds)))
-    masks = sum(case.annotation is Annotation.MASK for case in cases)
-    if masks and recipe.scribbles is not Strategy.NONE:
-        log.info(
-            "This recipe turns the whole lesion masks of %d exams into scribbles, and learns from those alone. "
-            "To learn from the masks, give --set scribbles=none.",
-            masks,
-        )
+    for note in label_notes(job.dataset, cases, recipe):
+        log.info("%s", note)
     unmarked = sum(case.annotation is Annotation.POSITIVE for case in cases)
     if unmarked:
         log.info("%d positive exams have no marks: they are scored, but not trained on.", unmarked)
