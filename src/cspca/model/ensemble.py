@@ -9,10 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from cspca.errors import ModelError
-from cspca.model.graph import CLASSES, Graph
+from cspca.model.graph import CLASSES, LESION, Graph
 from cspca.model.network import Network
 from cspca.system.hardware import inference_precision
 
+FIRST_OPINIONS = 2
 CPU_BATCH_VOXELS = 8 * 96 * 96
 """Slices go through a CPU in batches of about this size, which stay in its cache."""
 
@@ -39,14 +40,30 @@ class Ensemble:
         probability that the gland at a voxel is peripheral zone. A `rough` look takes one member and no mirror image.
         """
         inputs = torch.from_numpy(batch).to(self.device, self.precision)
-        networks = self._networks[:1] if rough else self._networks
-        outputs = self._outputs(networks, inputs)
-        if self.view.flip_averaging and not rough:
-            outputs = (outputs + self._outputs(networks, inputs.flip(-1)).flip(-1)) / 2
+        outputs = self._outputs(self._networks[:1], inputs) if rough else self._votes(inputs)
         probabilities = outputs.cpu().numpy()
         if not np.isfinite(probabilities).all():
             raise ModelError("The model's output is not finite: its training diverged, so train it again.")
         return probabilities
+
+    def _votes(self, inputs: Tensor) -> Tensor:
+        """Every member's outputs. In a slice that the first ones find clear, their mean stands for the others."""
+        clear_below = self.view.search.clear_below
+        if not clear_below or self.view.dimensions == 3 or len(self._networks) <= FIRST_OPINIONS:
+            return self._averaged(self._networks, inputs)
+        first = self._averaged(self._networks[:FIRST_OPINIONS], inputs)
+        others = first.mean(dim=0).repeat(len(self._networks) - FIRST_OPINIONS, 1, 1, 1, 1)
+        is_open = first[:, LESION].amax(dim=(0, 2, 3)) >= clear_below
+        if is_open.any():
+            others[:, :, is_open] = self._averaged(self._networks[FIRST_OPINIONS:], inputs[is_open])
+        return torch.cat([first, others])
+
+    def _averaged(self, networks: list[Network], inputs: Tensor) -> Tensor:
+        """The outputs, averaged with those for the mirror image if the view asks for that."""
+        outputs = self._outputs(networks, inputs)
+        if not self.view.flip_averaging:
+            return outputs
+        return (outputs + self._outputs(networks, inputs.flip(-1)).flip(-1)) / 2
 
     def _outputs(self, networks: list[Network], inputs: Tensor) -> Tensor:
         shape = inputs.shape[2:]

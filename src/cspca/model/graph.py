@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from cspca.model.view import View
 
-CLASSES = 3
-"""Background, gland and lesion. A fourth logit, where a network has one, is for the peripheral zone."""
+CLASSES, LESION = 3, 2
+"""Background, gland and lesion, in that order. A fourth logit, where a network has one, is for the peripheral zone."""
 
 
 class _Layer(Struct, frozen=True, kw_only=True, tag_field="operation"):

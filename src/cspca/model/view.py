@@ -33,6 +33,20 @@ class Normalisation(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     ceilings: tuple[Positive, Positive, Positive] = (3.0, 3.5, 5.0)
 
 
+class Search(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How much of an exam gland framing looks at when it predicts. Less is faster. Training does not use these.
+
+    Attributes:
+        first_look_mm: The gland is first sought in a central square this wide, and only if need be in the whole scan.
+        smallest_window_mm: The least width of what the ensemble sees around the gland.
+        clear_below: A slice in which the first two networks put no lesion probability over this gets no further ones.
+    """
+
+    first_look_mm: Annotated[float, Meta(ge=64, le=192)] = 192.0
+    smallest_window_mm: Annotated[float, Meta(ge=32, le=192)] = 96.0
+    clear_below: Annotated[float, Meta(ge=0, le=1)] = 0.0
+
+
 class View(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What a network sees.
 
@@ -49,6 +63,7 @@ class View(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     neighbours: Annotated[int, Meta(ge=0, le=3)] = 0
     flip_averaging: bool = False
     normalisation: Normalisation = field(default_factory=Normalisation)
+    search: Search = field(default_factory=Search)
 
     def __post_init__(self) -> None:
         if self.spacing[0] != self.spacing[1]:

@@ -7,12 +7,13 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from cspca.imaging.components import components, largest_component
-from cspca.imaging.geometry import Box, Region
+from cspca.imaging.geometry import NOTHING, Box, Region
 from cspca.imaging.working import Tissue, WorkingExam, shape_of
 from cspca.model.ensemble import Ensemble
-from cspca.pipeline.normalisation import central_box, grid_centre, network_input
+from cspca.model.view import Search
+from cspca.pipeline.normalisation import grid_centre, network_input
 
-USUAL_GLAND_ML = 50.0
+CERTAIN_GLAND_ML, USUAL_GLAND_ML = 20.0, 50.0
 USUAL_OFFSET_MM = 35.0
 """How far from the middle of the scan a gland may well lie."""
 SEARCH_STEP = 2
@@ -30,16 +31,31 @@ def segment_gland(probabilities: NDArray[np.float32]) -> Region:
 
 
 def locate_gland(exam: WorkingExam, ensemble: Ensemble) -> Region:
-    """A rough outline of the gland, from one network's look at the whole working grid. It may be empty."""
+    """A rough outline of the gland, from one network's look at the grid's middle or at all of it. It may be empty."""
     whole = Box((0, 0, 0), exam.grid.shape)
+    width = round(ensemble.view.search.first_look_mm / exam.grid.spacing[0])
+    middle = Box.about(grid_centre(exam), (whole.shape[0], width, width))
+    gland = _likeliest_gland(exam, ensemble, middle)
+    if middle == whole or _is_whole_gland(gland, middle, exam):
+        return gland
+    return _likeliest_gland(exam, ensemble, whole)
+
+
+def _likeliest_gland(exam: WorkingExam, ensemble: Ensemble, box: Box) -> Region:
     step = SEARCH_STEP if ensemble.view.dimensions == 2 else 1
-    batch = network_input(exam, ensemble.view, whole, centre=grid_centre(exam))[::step]
+    batch = network_input(exam, ensemble.view, box, centre=grid_centre(exam))[::step]
     probabilities = ensemble.probabilities(batch, rough=True)[0]
     # Opening cuts the thin bridges by which a stray patch would pull the window away.
     thinnest = round(THINNEST_PART_MM / exam.grid.spacing[0])
     solid = ndimage.grey_opening(probabilities[Tissue.BACKGROUND] < 0.5, size=(1, thinnest, thinnest))
-    parts = components(Region.of(solid.repeat(step, axis=0)[: whole.shape[0]]))
-    return max(parts, key=lambda part: _gland_likeness(part, exam), default=Region.of(solid))
+    parts = components(Region.of(solid.repeat(step, axis=0)[: box.shape[0]], box.start))
+    return max(parts, key=lambda part: _gland_likeness(part, exam), default=NOTHING)
+
+
+def _is_whole_gland(part: Region, box: Box, exam: WorkingExam) -> bool:
+    """Whether a part is large enough to be the gland beyond doubt, and stays clear of the sides of what was seen."""
+    is_inside = all(np.greater(part.box.start, box.start)[1:]) and all(np.less(part.box.stop, box.stop)[1:])
+    return is_inside and part.voxels * exam.grid.voxel_ml >= CERTAIN_GLAND_ML
 
 
 def _gland_likeness(part: Region, exam: WorkingExam) -> float:
@@ -52,12 +68,14 @@ def _gland_likeness(part: Region, exam: WorkingExam) -> float:
     return volume_ml * math.exp(-((off_centre_mm / USUAL_OFFSET_MM) ** 2) / 2)
 
 
-def window_around(gland: Region, exam: WorkingExam) -> Box:
-    """The slices near the gland, at least as wide as the paper's crop."""
+def window_around(gland: Region, exam: WorkingExam, search: Search) -> Box:
+    """The gland and a margin, widened to a multiple of the window step."""
     box = gland.box.grown(shape_of(MARGIN_MM, exam.grid.spacing)).clipped(exam.grid.shape)
     step = round(WINDOW_STEP_MM / exam.grid.spacing[0])
     start, stop = np.array(box.start), np.array(box.stop)
-    width = np.maximum(central_box(exam).shape[1:], np.ceil((stop - start)[1:] / step) * step)
+    width = np.maximum(
+        round(search.smallest_window_mm / exam.grid.spacing[0]), np.ceil((stop - start)[1:] / step) * step
+    )
     start[1:] = np.round((start + stop - [0, *width])[1:] / 2 / step) * step
     stop[1:] = start[1:] + width
     return Box.between(start, stop)

@@ -62,7 +62,7 @@ def _window(exam: WorkingExam, locator: Ensemble | None) -> tuple[Box, Floats]:
     if locator:
         rough = locate_gland(exam, locator)
         if rough.voxels:
-            return window_around(rough, exam), rough.centroid
+            return window_around(rough, exam, locator.view.search), rough.centroid
     return central_box(exam), grid_centre(exam)
 
 
