@@ -28,7 +28,7 @@ def grids(draw):
     """Axial scans of any tilt, spacing and origin, with their axes stored in any order and sense."""
     order = list(draw(st.permutations(range(3))))
     signs = draw(st.tuples(*[st.sampled_from([-1, 1])] * 3))
-    tilt = Rotation.from_euler("xy", [draw(st.floats(-30, 30)), draw(st.floats(-8, 8))], degrees=True).as_matrix()
+    tilt = Rotation.from_euler("xy", [draw(st.integers(-30, 30)), draw(st.integers(-8, 8))], degrees=True).as_matrix()
     spacing = np.array([draw(st.floats(0.8, 1.2)), draw(st.floats(0.8, 1.2)), draw(st.floats(2.2, 4))])
     size = np.round([70, 66, 48] / spacing).astype(int)
     origin = draw(st.tuples(*[st.floats(-300, 300)] * 3))

@@ -1,6 +1,7 @@
 """What the review page is given: the list of exams, and one exam."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -91,10 +92,11 @@ class Work:
 
     def _file(self, case: str, name: str) -> Path:
         """A case's file, which neither its name nor a link may put outside the output folder."""
-        path = (self.store.results / case / name).resolve()
-        if not path.is_relative_to(self.store.results) or not path.is_file():
-            raise CspcaError(f"{case} has no {name} in {self.store.results}: run cspca predict again.")
-        return path
+        path = self.store.results / case / name
+        with suppress(OSError):
+            if path.is_file() and path.resolve().is_relative_to(self.store.results):
+                return path
+        raise CspcaError(f"{case} has no {name} in {self.store.results}: run cspca predict again.")
 
 
 def uncertainty(result: Result) -> float:
