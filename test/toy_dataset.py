@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cspca.imaging.geometry import NOTHING, Geometry, Region
+from cspca.imaging.geometry import Geometry, Region
 from cspca.imaging.working import WorkingExam, working_grid
 from cspca.system.storage import write_json
 from cspca_training.dataset import (
@@ -27,8 +27,8 @@ def ball(centre, radius_mm):
     return np.linalg.norm(offsets, axis=-1) <= radius_mm
 
 
-def toy_case(number, *, folds=2):
-    """Cases 0 and 1 are positive, 2 and 3 negative, and so on."""
+def toy_case(number, *, folds=2, zones=False):
+    """Cases 0 and 1 are positive, 2 and 3 negative, and so on. With `zones`, the back of the gland is a brighter zone."""
     random = np.random.default_rng(number)
     positive, centre = number % 4 < 2, np.array([4.5, 96, 96]) + random.uniform(-4, 4, 3) * (0, 1, 1)
     gland = ball(centre, 13) | ball(centre + np.array([0, 0, 8]), 13) | ball(centre - np.array([0, 0, 8]), 13)
@@ -36,6 +36,8 @@ def toy_case(number, *, folds=2):
     channels = np.stack(
         [300 + 300 * gland - 250 * lesion, 400 + 1000 * gland - 700 * lesion, 20 + 20 * gland + 40 * lesion]
     )
+    zone = gland & (np.indices(GRID.shape)[1] > centre[1] + 5) & zones
+    channels[0] += 200 * (zone & ~lesion)
     channels = (channels * random.normal(1, 0.05, channels.shape)).astype(np.float16)
     case = Case(
         name=f"toy-{number}",
@@ -51,14 +53,17 @@ def toy_case(number, *, folds=2):
         native=GRID,
     )
     labels = Labels(
-        lesion=Region.of(lesion), gland=Region.of(gland), peripheral_zone=NOTHING, lesion_free=~lesion.any(axis=(1, 2))
+        lesion=Region.of(lesion),
+        gland=Region.of(gland),
+        peripheral_zone=Region.of(zone),
+        lesion_free=~lesion.any(axis=(1, 2)),
     )
     return case, WorkingExam(channels=channels, scales=case.scales, grid=GRID, native=GRID), labels
 
 
-def write_toy_dataset(folder, *, count=4):
+def write_toy_dataset(folder, *, count=4, zones=False):
     cases = []
-    for case, exam, labels in map(toy_case, range(count)):
+    for case, exam, labels in (toy_case(number, zones=zones) for number in range(count)):
         write_case_arrays(case_folder(folder, case.name), exam, labels, Truth(lesion=labels.lesion, gland=labels.gland))
         cases.append(case)
     write_json(folder / INDEX_NAME, Index(cases=tuple(cases)))
@@ -68,4 +73,6 @@ def write_toy_dataset(folder, *, count=4):
 def tiny_recipe(name="default", **overrides):
     """A built-in recipe with a few hundred weights. `schedule__steps=3` overrides `schedule.steps`."""
     tiny = {"network.filters": [4, 4, 4], "network.strides": [1, 2, 2], "schedule.batch": 2, "schedule.steps": 2}
+    if name == "challenge":
+        tiny |= {"patch_mm": [32, 32, 12], "network.in_plane_levels": 1}
     return load_recipe(name, tiny | {key.replace("__", "."): value for key, value in overrides.items()})

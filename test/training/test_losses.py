@@ -1,6 +1,7 @@
 """The losses, against values worked out by hand from the paper's equations."""
 
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -21,7 +22,16 @@ def targets(*voxels, present=(), absent=()):
     def flags(tissues):
         return torch.tensor([[tissue in tissues for tissue in Tissue]])
 
-    return losses.Targets(allowed=allowed(*voxels or [ANY] * 4), present=flags(present), absent=flags(absent))
+    classes = allowed(*voxels or [ANY] * 4)
+    in_gland = ~classes[:, Tissue.BACKGROUND]
+    return losses.Targets(
+        allowed=classes,
+        present=flags(present),
+        absent=flags(absent),
+        lesion_free=~classes[:, Tissue.LESION],
+        zone_known=in_gland,
+        peripheral=in_gland & classes[:, Tissue.LESION],
+    )
 
 
 def test_partial_cross_entropy_sees_only_scribbles():
@@ -72,10 +82,21 @@ def test_negative_cross_entropy():
     assert found == pytest.approx(expected)
 
 
-def test_hard_negatives_are_the_worst_voxels_that_cannot_be_lesion(monkeypatch):
+def test_hard_negatives_are_the_worst_voxels_that_are_known_not_to_be_lesion(monkeypatch):
     monkeypatch.setattr(losses, "HARD_NEGATIVES", 2)
-    found = losses.hard_negatives(PROBABILITIES.log(), allowed(ONLY_GLAND, NOT_BACKGROUND, ONLY_BACKGROUND, ONLY_GLAND))
+    known = targets(*[ONLY_GLAND] * 4)
+    known = replace(known, lesion_free=torch.tensor([[True, False, True, True]]))
+    found = losses.loss_terms(PROBABILITIES.log(), known, load_recipe("default").loss)["hard negatives"]
     assert found == pytest.approx(-(math.log(0.5) + math.log(0.7)) / 2)
+
+
+def test_the_zone_is_a_sigmoid_that_is_learnt_only_where_it_is_known():
+    known, settings = targets(ONLY_GLAND, ONLY_BACKGROUND, NOT_BACKGROUND, ANY), load_recipe("default").loss
+    zone = torch.tensor([[[0.2, 0.9, 0.6, 0.9]]]).logit()
+    terms = losses.loss_terms(torch.cat([PROBABILITIES.log(), zone], dim=1), known, settings)
+    assert terms.pop("peripheral zone") == pytest.approx(-settings.zone_weight * (math.log(0.8) + math.log(0.6)) / 2)
+    assert terms == losses.loss_terms(PROBABILITIES.log(), known, settings)
+    assert losses.zone_cross_entropy(zone[:, 0], targets()) == 0
 
 
 def test_common_bounds_is_equation_2():
@@ -96,7 +117,7 @@ def test_generalised_dice():
 def test_gradcheck(name):
     settings = load_recipe(name, {"loss.constraint_weight": 1e-3}).loss
     known = targets(ONLY_GLAND, ONLY_BACKGROUND, NOT_BACKGROUND, ANY, present=[Tissue.GLAND], absent=[Tissue.LESION])
-    logits = torch.randn((1, 3, 4), dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    logits = torch.randn((1, 4, 4), dtype=torch.float64, generator=torch.Generator().manual_seed(0))
     assert torch.autograd.gradcheck(
         lambda logits: tuple(losses.loss_terms(logits, known, settings).values()), logits.requires_grad_()
     )

@@ -42,10 +42,16 @@ def test_the_centre_strategy_marks_the_middle():
     assert scribble_lesions(square, Strategy.CENTER_DISTANCE, seed=0).centroid.tolist() == [0, 7, 7]
 
 
+@pytest.mark.parametrize("strategy", [Strategy.RANDOM_VALID, Strategy.RANDOM_DISTANCE, Strategy.EROSION_14])
+def test_scribbles_cover_the_same_area_on_finer_pixels(strategy):
+    disc = np.hypot(*np.mgrid[-20:21, -20:21])[None] <= 20
+    assert 25 < scribble_lesions(Region.of(disc), strategy, seed=0, pixel_mm=0.5).voxels * 0.5**2 <= 36
+
+
 @pytest.fixture(scope="module")
 def real_lesions(shared):
     cases = read_picai_labels(shared / "data/picai_labels").values()
-    masks = [read_mask(case.lesion_mask) for case in cases if case.positive and "resampled" in case.lesion_mask.parts]
+    masks = [read_mask(case.lesion_mask) for case in cases if case.positive and "resampled" in str(case.lesion_mask)]
     assert len(masks) == 220
     return [mask.on(working_grid(mask.geometry)) for mask in masks]
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -25,6 +26,10 @@ SIMULATED_LESION, BENIGN_FINDING = 0, 1
 class Batch:
     inputs: Tensor
     targets: Targets
+
+    @classmethod
+    def of(cls, samples: Samples, recipe: Recipe) -> Self:
+        return cls(inputs=_network_input(samples, recipe), targets=_targets(samples, recipe))
 
 
 class Sampler:
@@ -66,7 +71,7 @@ class Sampler:
         self._insert_findings(samples, kinds.to(self._bank.device))
         if recipe.augment:
             samples = vary_scanner(samples, recipe)
-        return Batch(inputs=_network_input(samples, recipe), targets=_targets(samples, recipe))
+        return Batch.of(samples, recipe)
 
     def _draw_kinds(self) -> Tensor:
         """(size,) places in the mix, in order. Evenly spaced draws keep each kind within one sample of its share."""

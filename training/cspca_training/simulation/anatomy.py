@@ -105,7 +105,7 @@ def place_finding(anatomy: Anatomy, *, significant: bool) -> Placed:
 
 
 def _draw_healthy_anatomy(volume_ml: float) -> Anatomy:
-    """A bumpy ellipsoid that tapers to its apex, a little off the centre of an oblique grid. Its shape is set by eye."""
+    """A bumpy ellipsoid that tapers to its apex, a little off the centre of an oblique grid."""
     grid = _draw_grid()
     proportions = torch.tensor(GLAND_PROPORTIONS) * (PROPORTION_SD * torch.randn(3)).exp()
     radii = proportions * (1000 * volume_ml / (4 / 3 * math.pi * proportions.prod())) ** (1 / 3)
