@@ -28,12 +28,10 @@ test-install: .venv/development.stamp
 test-container: .venv/development.stamp
 	$(BIN)/pytest test/system/test_image.py
 
-# Train the starter model again, from its 11 exams and picai_labels in $(CSPCA_SHARED)/data.
+# Make the starter model again, from the real exams, patches and labels in $(CSPCA_SHARED)/data.
 CSPCA_SHARED ?= ../shared
 weights: .venv/development.stamp
-	$(BIN)/cspca prepare "$(CSPCA_SHARED)/data/exams" -o runs/starter-data
-	$(BIN)/cspca train runs/starter-data -o runs/starter
-	cp runs/starter/model/* weights/
+	$(BIN)/python -m cspca_training.starter "$(CSPCA_SHARED)/data" runs/starter weights
 
 # torch goes first, so that it is the release that is tested and not whichever is newest.
 .venv/inference.stamp: pyproject.toml

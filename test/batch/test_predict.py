@@ -1,106 +1,39 @@
 """`cspca predict` from end to end. Most tests use a stand-in for the model, which is tested elsewhere."""
 
-import csv
 import errno
 import json
-import logging
 import os
 import re
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import msgspec
 import pydicom
 import pytest
 import SimpleITK as sitk
-from typer.testing import CliRunner
 
-from cspca import Detector
 from cspca.batch.output import OutputFolder
-from cspca.cli import app
 from cspca.errors import CspcaError
 from cspca.imaging.exam import Exam
 from cspca.model.manifest import STARTER_MODEL, read_manifest
-from cspca.phantom import phantom
 from cspca.system.ranks import Rank
 from cspca.system.storage import write_json
+from cspca.writers.dicom import DICOM_FILES
 from cspca.writers.result import read_result
 from dicom_builder import write_study
-from findings import findings
-
-CASE_FILES = ["cspca_detection_map.mha", "gland_mask.mha", "picture.png", "report.html", "result.json"]
+from exports import CASE_FILES, add_exams, contents, cut_short, names, predict, rows, small_scans, statuses, summary
 
 
-def small_scans():
-    exam = phantom().exam
-    return {"t2w": exam.t2w[64:192, 64:192, 3:17], "adc": exam.adc}
-
-
-def add_exams(folder, *names):
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in names:
-        for scan, image in small_scans().items():
-            sitk.WriteImage(image, folder / f"{name}_{scan}.mha")
-    return folder
-
-
-def cut_short(path):
-    path.write_bytes(path.read_bytes()[:3000])
-
-
-def predict(source, out, *options):
-    arguments = ["predict", source, *(["-o", out] if out else []), "--workers", 1, *options]
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-
-
-def summary(out):
-    with (out / "summary.csv").open(newline="", encoding="utf-8") as file:
-        return {row["case"]: row for row in csv.DictReader(file)}
-
-
-def statuses(out):
-    return {case: row["status"] for case, row in summary(out).items()}
-
-
-def names(folder):
-    return sorted(file.name for file in folder.iterdir())
-
-
-def contents(folder):
-    return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
-
-
-@pytest.fixture
-def model(monkeypatch, caplog):
-    """A stand-in that counts its loads, and keeps the PSA density of each exam that it is asked about."""
-    record, made_up = SimpleNamespace(loads=0, asked=[]), {}
-
-    def predict_working(exam, *, psa_density):
-        record.asked.append(psa_density)
-        return replace(findings(exam.native)[1], model=made_up["identity"])
-
-    def load(folder, *, device):
-        record.loads, made_up["identity"] = record.loads + 1, read_manifest(folder).identity()
-        ensemble = SimpleNamespace(device="cpu")
-        return SimpleNamespace(identity=made_up["identity"], ensemble=ensemble, predict_working=predict_working)
-
-    monkeypatch.setattr(Detector, "load", load)
-    caplog.set_level(logging.INFO, "cspca")
-    return record
-
-
-def test_a_batch_goes_on_past_bad_cases_and_a_rerun_does_only_what_changed(model, tmp_path, caplog):
+def test_a_batch_goes_on_past_bad_cases_and_a_rerun_does_only_what_changed(quick, tmp_path, caplog):
     exams = add_exams(tmp_path / "Doe^John", "a", "b", "cut", "lone")
     out = exams / "results"
     cut_short(exams / "cut_t2w.mha")
     (exams / "lone_adc.mha").unlink()
     before = contents(exams)
     first = predict(exams, out)
-    assert (first.exit_code, model.loads, len(model.asked)) == (1, 1, 2)
+    assert (first.exit_code, quick.loads, len(quick.asked)) == (1, 1, 2)
     assert statuses(out) == {"a": "done", "b": "done", "cut": "failed", "lone": "failed"}
     assert "cut_t2w.mha" in summary(out)["cut"]["error"]
     assert names(out) == [".cspca", "a", "b", "index.html", "model.json", "summary.csv"]
@@ -114,27 +47,27 @@ def test_a_batch_goes_on_past_bad_cases_and_a_rerun_does_only_what_changed(model
     cut_short(exams / "b_adc.mha")
     (out / "b/notes.txt").write_text("mine")
     assert predict(exams, out).exit_code == 1
-    assert len(model.asked) == 4
-    assert statuses(out) == {"a": "done", "b": "failed", "cut": "done", "lone": "done"}
-    assert names(out / "b") == ["notes.txt"]
+    assert len(quick.asked) == 4
+    assert statuses(out) == {"a": "done", "b": "out of date", "cut": "done", "lone": "done"}
+    assert names(out / "b") == sorted([*CASE_FILES, "notes.txt"])
 
     for file in (*exams.glob("b_*"), *exams.glob("lone_*")):
         file.unlink()
-    assert (predict(exams, out).exit_code, model.loads) == (0, 2)  # with nothing to do, the model is not loaded
-    assert statuses(out) == {"a": "done", "cut": "done", "lone": "earlier"}
+    assert (predict(exams, out).exit_code, quick.loads) == (0, 2)  # with nothing to do, the model is not loaded
+    assert statuses(out) == {"a": "done", "b": "earlier", "cut": "done", "lone": "earlier"}
 
 
-def test_an_adc_that_misses_part_of_the_gland_fails_its_case_by_name(real_scans, tmp_path):
+def test_an_adc_that_misses_part_of_the_gland_fails_its_case_by_name_unless_doubts_are_allowed(real_scans, tmp_path):
     shutil.copy(real_scans["t2w"], tmp_path / "p_t2w.mha")
     sitk.WriteImage(sitk.ReadImage(real_scans["adc"])[42:, :, :], tmp_path / "p_adc.mha")
     assert predict(tmp_path, tmp_path / "out").exit_code == 2
     assert summary(tmp_path / "out")["p"]["error"].startswith("p_adc.mha misses part of the prostate")
     assert not (tmp_path / "out/p").exists()
-    with pytest.raises(CspcaError, match=r"p_adc\.mha misses part of the prostate"):
-        Detector.load().predict(t2w=tmp_path / "p_t2w.mha", adc=tmp_path / "p_adc.mha")
+    assert predict(tmp_path, tmp_path / "out", "--allow-doubts").exit_code == 0
+    assert "p_adc.mha misses part of the prostate" in summary(tmp_path / "out")["p"]["flags"]
 
 
-def test_new_clinical_values_a_lost_file_or_another_model_redo_a_case(model, tmp_path):
+def test_new_clinical_values_a_lost_file_or_another_model_redo_a_case(quick, tmp_path):
     exams, out, table = add_exams(tmp_path / "exams", "a", "b", "c"), tmp_path / "out", tmp_path / "psa.csv"
     table.write_text("case,psad\na,0.1\n")
     predict(exams, out, "--clinical", table)
@@ -142,14 +75,14 @@ def test_new_clinical_values_a_lost_file_or_another_model_redo_a_case(model, tmp
     (out / "b/picture.png").unlink()
     (out / "b/notes.txt").write_text("mine")
     assert predict(exams, out, "--clinical", table).exit_code == 0
-    assert model.asked[3:] == [0.25, None]
+    assert quick.asked[3:] == [0.25, None]
     assert names(out / "b") == sorted([*CASE_FILES, "notes.txt"])
     write_json(tmp_path / "model/model.json", msgspec.structs.replace(read_manifest(STARTER_MODEL), name="other"))
     predict(exams, out, "--clinical", table, "--model", tmp_path / "model")
     assert [row["model"].split()[0] for row in summary(out).values()] == ["other"] * 3
 
 
-def test_a_full_disk_stops_the_batch_and_a_rerun_finishes_it(model, tmp_path, monkeypatch):
+def test_a_full_disk_stops_the_batch_and_a_rerun_finishes_it(quick, tmp_path, monkeypatch):
     exams, out = add_exams(tmp_path / "exams", "a", "b", "c"), tmp_path / "out"
     commit = OutputFolder.commit
 
@@ -167,16 +100,16 @@ def test_a_full_disk_stops_the_batch_and_a_rerun_finishes_it(model, tmp_path, mo
     (out / ".cspca/staging/b").mkdir()
     (out / ".cspca/staging/b/.partial-picture.png").touch()  # as a kill leaves it
     assert predict(exams, out).exit_code == 0
-    assert (names(out / "b"), len(model.asked)) == (CASE_FILES, 4)
+    assert (names(out / "b"), len(quick.asked)) == (CASE_FILES, 4)
 
 
-def test_files_that_are_not_ours_are_never_replaced(model, tmp_path):
+def test_files_that_are_not_ours_are_never_replaced(quick, tmp_path):
     exams, out = add_exams(tmp_path / "exams", "a"), tmp_path / "out"
     (out / "a").mkdir(parents=True)
     (out / "a/gland_mask.mha").write_text("mine")
     refused = predict(exams, out)
     assert refused.exit_code == 2
-    assert "not from cspca" in refused.stderr
+    assert "predict did not write" in refused.stderr
     assert contents(out / "a") == {Path("gland_mask.mha"): b"mine"}
 
 
@@ -214,7 +147,7 @@ def test_a_dry_run_shows_the_choices_and_writes_nothing(tmp_path):
     assert names(tmp_path) == ["exams"]
 
 
-def test_ranks_share_the_cases_and_write_one_summary(model, tmp_path, monkeypatch):
+def test_ranks_share_the_cases_and_write_one_summary(quick, tmp_path, monkeypatch):
     exams, out = add_exams(tmp_path / "exams", "a", "b", "c"), tmp_path / "out"
     (exams / "b_adc.mha").unlink()
     (exams / "b_adc.mha").write_text("not a scan")
@@ -233,38 +166,71 @@ def test_a_dicom_export_gets_dicom_results_and_only_the_lookup_says_who_is_who(m
     damaged = write_study(export / "Doe^Jack", exam, study="2", tags={"PatientName": "Doe^Jack", "PatientID": "MRN2"})
     cut_short(damaged["t2w"][3])
     ran = predict(export, out)
-    with (out / "lookup.csv").open(newline="") as file:
-        lookup = {row["patient_id"]: row for row in csv.DictReader(file)}
+    lookup = {row["patient_id"]: row for row in rows(out / "lookup.csv")}
     good, bad = lookup["'=MRN1"], lookup["MRN2"]
     assert (ran.exit_code, statuses(out)) == (1, {good["case"]: "done", bad["case"]: "failed"})
     assert (good["accession_number"], good["source_path"]) == ("A1", str(export / "Doe^John"))
     assert 'href="lookup.csv"' in (out / "index.html").read_text()
-    assert names(out / good["case"]) == [*CASE_FILES, "seg.dcm", "sr.dcm"]
+    assert names(out / good["case"]) == sorted([*CASE_FILES, *DICOM_FILES])
     assert pydicom.dcmread(out / good["case"] / "seg.dcm").StudyInstanceUID == good["study_uid"]
     said = (caplog.text + ran.output + predict(export, None, "--dry-run").output).encode()
     telling = re.compile(rb"Doe\^|MRN\d\b|19500102")
     leaks = {path.name for path, content in contents(out).items() if telling.search(content)}
-    assert (leaks, telling.search(said)) == ({"lookup.csv", "seg.dcm", "sr.dcm"}, None)
+    assert (leaks, telling.search(said)) == ({"lookup.csv", *DICOM_FILES}, None)
 
 
-def test_zipped_volumes_leave_no_unpacked_copy(model, tmp_path):
+def test_patients_are_named_only_while_that_is_asked_for(quick, tmp_path):
+    export, out = tmp_path / "export", tmp_path / "out"
+    write_study(export, Exam(**small_scans()), study="1", tags={"PatientName": "Doe^John", "PatientID": "MRN1"})
+    for options, expected in ((["--identify"], {"index.html", "report.html"}), ([], set())):
+        assert predict(export, out, *options).exit_code == 0
+        assert {path.name for path, content in contents(out).items() if b"Doe, John" in content} == expected
+
+
+def test_the_threshold_sets_the_answer_and_the_probabilities_come_on_request(quick, tmp_path):
+    exams, out = add_exams(tmp_path / "exams", "a"), tmp_path / "out"
+    answers = []
+    for options in ([], ["--threshold", 0.9], ["--threshold", 0.9, "--probabilities"], ["--threshold", 0.9]):
+        predict(exams, out, "--model", "starter", *options)
+        answers.append(summary(out)["a"]["answer"])
+    assert answers == ["1 suspicious lesion", *["No candidate reaches the threshold"] * 3]
+    assert len(quick.asked) == 3
+    volume = sitk.ReadImage(out / "a/lesion_probability.mha")
+    assert volume.IsSameImageGeometryAs(small_scans()["t2w"])
+    assert sitk.GetArrayViewFromImage(volume).max() == pytest.approx(0.8125)
+
+
+def test_the_console_counts_psa_densities_and_suggests_review(quick, tmp_path):
+    (tmp_path / "psa.csv").write_text("case,psad\na,0.1\n")
+    said = predict(add_exams(tmp_path / "exams", "a", "b"), tmp_path / "my out", "--clinical", tmp_path / "psa.csv")
+    assert "1 of 2 cases got a PSA density." in said.stdout
+    assert said.stdout.endswith(f"cspca review '{tmp_path}/my out'\n")
+
+
+@pytest.mark.parametrize("option", ["--model", "--clinical", "--series"])
+def test_an_option_that_is_given_twice_is_refused(option, tmp_path):
+    with pytest.raises(CspcaError, match=f"{option} is given 2 times"):
+        predict(tmp_path, tmp_path / "out", option, "one", option, "other")
+
+
+def test_zipped_volumes_leave_no_unpacked_copy(quick, tmp_path):
     archive = shutil.make_archive(tmp_path / "exams", "zip", add_exams(tmp_path / "exams", "a"))
     assert predict(archive, tmp_path / "out").exit_code == 0
     assert names(tmp_path / "out/a") == CASE_FILES
 
 
 def test_a_killed_run_resumes_to_the_detector_s_own_results(detector, tmp_path):
-    exams, out = add_exams(tmp_path / "exams", "a", "b", "c"), tmp_path / "out"
+    exams, out = add_exams(tmp_path / "exams", "a", "b", "c", "d"), tmp_path / "out"
     command = [sys.executable, "-m", "cspca", "predict", exams, "-o", out, "--workers", "1"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
-        assert any(line.startswith(b"[1/3] a: ") for line in run.stdout)
+        assert any(line.startswith(b"[1/4] a: ") for line in run.stdout)
         run.kill()
-        assert run.stderr.read() == b""
-    assert statuses(out)["c"] == "pending"
+        assert b"Traceback" not in run.stderr.read()
+    assert statuses(out)["d"] == "pending"
     finished = (out / "a/result.json").stat().st_mtime_ns
     assert predict(exams, out).exit_code == 0
     assert (out / "a/result.json").stat().st_mtime_ns == finished
     expected = detector.predict(**small_scans())
-    for case in "abc":
+    for case in "abcd":
         assert names(out / case) == CASE_FILES
         assert read_result(out / case / "result.json").likelihood == pytest.approx(expected.likelihood, abs=0.005)

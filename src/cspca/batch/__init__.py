@@ -1,1 +1,1 @@
-"""Many cases in one run: finding what is left to do, and doing it in worker processes."""
+"""Many cases in one run. `run` takes those that are left to do through the three `stages`, into an `output` folder."""

@@ -3,62 +3,52 @@
 Its hidden `.cspca` folder holds:
 
     staging/<case>/    files being written. A case's folder only ever receives finished files.
-    written/<case>     the names of the files that were put in the case's folder. No others are ever deleted.
+    written/<case>     the name and checksum of each file put in the case's folder. No others are ever deleted.
     failed/<case>      why the case failed, for whichever rank writes the summary.
     <rank>.lock        held while that rank runs.
+
+The files at the top of the output folder count as those of the case `.overview`.
 """
 
-import errno
 import os
 import shutil
-import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from cspca.batch.edits import checksum, keep_copy
 from cspca.errors import CspcaError
 from cspca.model.manifest import MANIFEST_NAME
-from cspca.readers.cases import CaseSource
 from cspca.system.ranks import Rank
+from cspca.system.storage import whole_file
 from cspca.writers.lookup import LOOKUP_NAME
 from cspca.writers.report.pages import INDEX_NAME
 from cspca.writers.result import RESULT_NAME, Result, read_result
-from cspca.writers.summary import COLUMNS, SUMMARY_NAME
+from cspca.writers.summary import SUMMARY_NAME
 
 STATE = ".cspca"
-BATCH_FILES = (SUMMARY_NAME, INDEX_NAME, LOOKUP_NAME, MANIFEST_NAME)
+OVERVIEW = ".overview"
+TABLES = (SUMMARY_NAME, LOOKUP_NAME)
+OVERVIEW_FILES = (*TABLES, INDEX_NAME, MANIFEST_NAME)
+
+
+def stored_result(folder: Path) -> Result | None:
+    """The result in a case's folder, if there is one that can be read."""
+    with suppress(CspcaError):
+        return read_result(folder / RESULT_NAME)
+    return None
 
 
 @dataclass(frozen=True)
 class OutputFolder:
     path: Path
 
-    def check(self, source: Path) -> None:
-        """Refuse a folder that cannot be written, or where writing would harm other files. Leaves no trace."""
-        self._check_writable()
-        if self.path.exists() and source.exists() and self.path.samefile(source):
-            raise CspcaError(f"{self.path} is the input, which is never written to: name another output folder.")
-        if self._is_ours() or not self.path.exists():
-            return
-        if taken := [name for name in BATCH_FILES if (self.path / name).exists()]:
-            raise CspcaError(f"{self.path / taken[0]} is not from cspca and would be replaced: name another folder.")
-        if self.lies_in(source) and any(not file.name.startswith(".") for file in self.path.iterdir()):
-            raise CspcaError(f"{self.path} is a part of the input that holds other files: name a new output folder.")
-
-    def check_cases(self, cases: Collection[CaseSource]) -> None:
-        """Refuse to give a case a folder that holds scans, as `cspca predict exam -o .` would."""
-        folders = {self.path.resolve() / case.name for case in cases}
-        if any(folders.intersection(path.resolve().parents) for case in cases for path in case.paths.values()):
-            raise CspcaError(f"A case's folder in {self.path} would be the input: name another output folder.")
-
-    def lies_in(self, source: Path) -> bool:
-        return self.path.resolve().is_relative_to(source.resolve())
-
     @contextmanager
     def locked(self, rank: Rank) -> Iterator[None]:
+        """Hold the folder for this rank, and refuse if another run does."""
         for part in ("staging", "written", "failed"):
             (self.path / STATE / part).mkdir(parents=True, exist_ok=True)
         try:
@@ -74,10 +64,11 @@ class OutputFolder:
 
     def result(self, case: str) -> Result | None:
         """A case's result, if it and all its files are there."""
-        result = self._read(case)
+        result = stored_result(self.path / case)
         return result if result and all((self.path / case / name).is_file() for name in result.files) else None
 
     def failure(self, case: str) -> str | None:
+        """Why the last attempt at a case failed, if it did."""
         with suppress(FileNotFoundError):
             return self._state("failed", case).read_text(encoding="utf-8") or None
         return None
@@ -86,6 +77,7 @@ class OutputFolder:
         return self._state("staging", case)
 
     def discard(self, case: str) -> None:
+        """Remove a case's staged files."""
         shutil.rmtree(self.staging(case), ignore_errors=True)
 
     def reopen(self, case: str) -> None:
@@ -93,84 +85,72 @@ class OutputFolder:
         self.discard(case)
         self._state("failed", case).unlink(missing_ok=True)
 
-    def commit(self, case: str) -> None:
-        """Put a case's staged files in place of its old ones."""
-        self._clear(case)
-        folder = self.path / case
-        staged = sorted(self.staging(case).iterdir(), key=lambda file: (file.name == RESULT_NAME, file.name))
-        if case.casefold() in BATCH_FILES or folder.is_file() or any(os.path.lexists(folder / f.name) for f in staged):
-            raise CspcaError(f"{case} in the output folder holds files that are not from cspca: move them elsewhere.")
-        self._state("written", case).write_text("\n".join(file.name for file in staged))
-        if not folder.exists():
-            self.staging(case).rename(folder)
-            return
-        for file in staged:  # among the user's own files
-            file.rename(folder / file.name)
-        self.staging(case).rmdir()
-
     def fail(self, case: str, reason: str) -> None:
+        """Record why a case failed. An earlier result of it stays."""
         self.discard(case)
-        self._clear(case)
         self._state("failed", case).write_text(reason, encoding="utf-8", errors="replace")
 
+    def commit(self, case: str) -> None:
+        """Put a case's staged files in place of its old ones. `result.json` is the first to go and the last to come."""
+        folder, ours = self.path / case, self._files_of(case)
+        staged = sorted(self.staging(case).iterdir(), key=lambda file: file.name == RESULT_NAME)
+        if folder.is_file() or any(file.name not in ours and os.path.lexists(folder / file.name) for file in staged):
+            raise CspcaError(f"{case} in the output folder holds files that predict did not write: move them away.")
+        for name, written in ours.items():
+            if written and (folder / name).is_file() and checksum(folder / name) != written:
+                keep_copy(folder / name)
+        checksums = {file.name: checksum(file) for file in staged}
+        self._record(case, dict.fromkeys([*ours, *checksums], ""))  # all are ours, should the run be killed now
+        for name in sorted(ours, key=lambda name: name != RESULT_NAME):
+            (folder / name).unlink(missing_ok=True)
+        if folder.exists():  # the user may keep files of their own there
+            for file in staged:
+                file.rename(folder / file.name)
+            self.staging(case).rmdir()
+        else:
+            self.staging(case).rename(folder)
+        self._record(case, checksums)
+
     @contextmanager
-    def batch_files(self, rank: Rank) -> Iterator[Path]:
-        """Yield a folder whose files then move to the top of the output folder."""
-        name = f".rank-{rank.number}"
-        self.discard(name)
-        self.staging(name).mkdir()
-        try:
-            yield self.staging(name)
-            for file in self.staging(name).iterdir():
-                file.replace(self.path / file.name)
-        finally:
-            self.discard(name)
+    def new_overview(self) -> Iterator[Path]:
+        """Yield a folder whose files then move to the top of the output folder. Ranks take turns at this."""
+        with FileLock(self.path / STATE / f"{OVERVIEW}.lock"):
+            self.discard(OVERVIEW)
+            self.staging(OVERVIEW).mkdir()
+            try:
+                yield self.staging(OVERVIEW)
+                self._commit_overview()
+            finally:
+                self.discard(OVERVIEW)
 
-    def _clear(self, case: str) -> None:
-        folder = self.path / case
-        if not (written := self._written(case)):
-            return
-        for name in sorted(written, key=lambda name: name != RESULT_NAME):
-            (folder / Path(name).name).unlink(missing_ok=True)
-        with suppress(OSError):  # the user keeps files of their own there
-            folder.rmdir()
-        self._state("written", case).unlink(missing_ok=True)
+    def _commit_overview(self) -> None:
+        written = self._recorded(OVERVIEW)
+        for file in self.staging(OVERVIEW).iterdir():
+            target, new = self.path / file.name, checksum(file)
+            if file.name in TABLES and target.is_file() and checksum(target) not in (written.get(file.name), new):
+                keep_copy(target)
+            file.replace(target)
+            written[file.name] = new
+            self._record(OVERVIEW, written)
 
-    def _written(self, case: str) -> Collection[str]:
-        """A result lists its own files too, which serves a folder that was copied without the hidden part."""
+    def _files_of(self, case: str) -> dict[str, str]:
+        """What was written for a case. A result lists its files too, in case the hidden folder was not copied."""
+        recorded = self._recorded(case)
+        result = None if recorded else stored_result(self.path / case)
+        if result and result.fingerprint:
+            return {Path(name).name: "" for name in (RESULT_NAME, *result.files)}
+        return recorded
+
+    def _recorded(self, case: str) -> dict[str, str]:
+        """Checksums by file name. One that is not known, as in format 1, is empty."""
         with suppress(FileNotFoundError):
-            return self._state("written", case).read_text().split()
-        return (RESULT_NAME, *result.files) if (result := self._read(case)) else ()
+            lines = (line.partition(" ") for line in self._state("written", case).read_text().splitlines())
+            return {Path(name).name: written for name, _, written in lines}
+        return {}
 
-    def _read(self, case: str) -> Result | None:
-        with suppress(CspcaError):
-            return read_result(self.path / case / RESULT_NAME)
-        return None
+    def _record(self, case: str, checksums: Mapping[str, str]) -> None:
+        with whole_file(self._state("written", case)) as partial:
+            partial.write_text("\n".join(f"{name} {written}" for name, written in checksums.items()))
 
     def _state(self, part: str, case: str) -> Path:
         return self.path / STATE / part / case
-
-    def _is_ours(self) -> bool:
-        with suppress(OSError), (self.path / SUMMARY_NAME).open("rb") as summary:
-            if summary.readline().rstrip() == ",".join(COLUMNS).encode():
-                return True
-        return (self.path / STATE).is_dir()
-
-    def _check_writable(self) -> None:
-        places = (self.path / STATE, self.path, *self.path.absolute().parents)
-        try:
-            with tempfile.TemporaryFile(dir=next(filter(os.path.lexists, places)), buffering=0) as probe:
-                probe.write(b"probe")
-        except OSError as cause:
-            raise CspcaError(f"{self.path} cannot be written ({cause.strerror}): {remedy(cause.errno)}.") from cause
-
-
-def remedy(code: int | None) -> str:
-    """What to do about an output folder that gives this `errno`."""
-    if code in (errno.ENOSPC, errno.EDQUOT):
-        return "free some space and run the same command again"
-    if code in (errno.EACCES, errno.EPERM):
-        return 'name a folder that you own; with Docker, make it first and pass --user "$(id -u):$(id -g)"'
-    if code == errno.EROFS:
-        return 'name a writable folder; with Docker, mount one without :ro, as in -v "$PWD/results":/output'
-    return "name another output folder"

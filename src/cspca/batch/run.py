@@ -1,125 +1,122 @@
 """A batch from start to end. This process holds the model, and workers read and write around it."""
 
+from __future__ import annotations
+
 import gc
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from cspca import __version__
-from cspca.batch.case import Job, process
-from cspca.batch.output import OutputFolder, remedy
+from cspca.batch import stages
+from cspca.batch.checks import remedy
+from cspca.batch.console import case_line
+from cspca.batch.ledger import Ledger
+from cspca.batch.output import OutputFolder
+from cspca.batch.stages import Job, Predicted, Prepared
 from cspca.errors import CspcaError
-from cspca.model.manifest import MANIFEST_NAME, Manifest
-from cspca.readers.cases import CaseSource, short_hash
+from cspca.readers.cases import CaseSource
 from cspca.system.hardware import Device
 from cspca.system.progress import progress
 from cspca.system.ranks import Rank
-from cspca.system.storage import write_json
-from cspca.system.workers import Failure, WorkerPool
-from cspca.writers.lookup import LOOKUP_NAME, write_lookup
-from cspca.writers.report.pages import INDEX_NAME, write_index
+from cspca.system.workers import Failure, Outcome, Workers
 from cspca.writers.result import Result
-from cspca.writers.summary import SUMMARY_NAME, Entry, Status, write_summary
+from cspca.writers.summary import Status
+
+if TYPE_CHECKING:
+    from cspca.detector import Detector
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Batch:
-    """All the cases of an input, of which this rank does its share."""
+    """This rank's share of the cases in a ledger."""
 
-    cases: Sequence[CaseSource]
-    output: OutputFolder
+    ledger: Ledger
     model: Path
-    manifest: Manifest
     device: Device
-    workers: int
     rank: Rank
+    workers: int
+    tracebacks: bool = False
+
+    @property
+    def output(self) -> OutputFolder:
+        return self.ledger.output
 
     def run(self) -> None:
-        """Do the cases that are not finished, and write the batch's own files.
+        """Do the cases that are not finished, and write the overview.
 
         Raises:
             CspcaError: The model does not load, or the output folder has stopped taking files.
         """
         try:
             with self.output.locked(self.rank), self._overview_afterwards():
-                share = self.rank.share(self.cases)
-                unfinished = [case for case in share if self._entry(case).status is not Status.DONE]
+                share = self.rank.share(self.ledger.cases)
+                unfinished = [case for case in share if self.ledger.entry(case).status is not Status.DONE]
                 logger.info("%d to do and %d already done.", len(unfinished), len(share) - len(unfinished))
                 self._do(unfinished)
         except OSError as cause:
             stop = f"Stopped, because {self.output.path} cannot be written ({cause.strerror})"
             raise CspcaError(f"{stop}: {remedy(cause.errno)}. Finished cases are kept.") from cause
 
-    def entries(self) -> list[Entry]:
-        """Where each case stands on disk, whichever rank or run did it."""
-        others = sorted(self.output.cases() - {case.name for case in self.cases})
-        earlier = [Entry(name, Status.EARLIER, result) for name in others if (result := self.output.result(name))]
-        return [*map(self._entry, self.cases), *earlier]
-
-    def _entry(self, case: CaseSource) -> Entry:
-        result = self.output.result(case.name)
-        if result and result.fingerprint == self._fingerprints[case.name]:
-            return Entry(case.name, Status.DONE, result)
-        error = case.refusal or self.output.failure(case.name)
-        return Entry(case.name, Status.FAILED if error else Status.PENDING, error=error)
-
-    @cached_property
-    def _fingerprints(self) -> dict[str, str]:
-        """Taken once, before any scan is read, so that a file that changes during the run is read again by the next."""
-        method = f"{self.manifest.identity().digest} {__version__}"
-        return {case.name: short_hash(f"{case.fingerprint} {method}", 32) for case in self.cases}
-
     def _do(self, cases: Sequence[CaseSource]) -> None:
         for case in cases:
             self.output.reopen(case.name)
             if case.refusal:
                 logger.info(self._settle(case.name, Failure(case.refusal)))
-        jobs = [
-            Job(
-                source=case,
-                fingerprint=self._fingerprints[case.name],
-                folder=self.output.staging(case.name),
-                spacing=self.manifest.spacing,
-            )
-            for case in cases
-            if not case.refusal
-        ]
+        jobs = [self._job(case) for case in cases if not case.refusal]
         if not jobs:
             return
         try:
-            self._predict(jobs)
+            with Workers(min(self.workers, len(jobs)), tracebacks=self.tracebacks) as workers:
+                self._run_stages(jobs, workers)
         except BaseException:
             for job in jobs:
                 self.output.discard(job.source.name)
             raise
 
-    def _predict(self, jobs: Sequence[Job]) -> None:
-        with WorkerPool[Job, Result](process, jobs, workers=self.workers) as pool:
-            with _without_garbage_collection():
-                from cspca.detector import Detector  # torch loads while the workers start and read
+    def _job(self, case: CaseSource) -> Job:
+        return Job(
+            source=case,
+            options=self.ledger.options,
+            spacing=self.ledger.manifest.spacing,
+            fingerprint=self.ledger.fingerprints[case.name],
+            staging=self.output.staging(case.name),
+            destination=self.output.path / case.name,
+        )
 
-            detector = Detector.load(self.model, device=self.device)
-            logger.info("Model %s, on %s.", detector.identity, detector.device)
-            self._write_overview()  # so that a run that is killed leaves its lookup file, and no outdated summary
-            outcomes = pool.outcomes(
-                lambda asked: detector.predict_working(asked.exam, clinical=asked.scans.clinical, exam=asked.scans)
-            )
-            with progress(len(jobs), "Predicting") as advance:
-                for outcome in outcomes:
-                    advance(self._settle(outcome.job.source.name, outcome.value))
+    def _run_stages(self, jobs: Sequence[Job], workers: Workers) -> None:
+        read = workers.map(stages.read, jobs, prefetch=workers.count)
+        detector = self._load_detector()  # while the workers start and read
+        self.ledger.write_overview()  # so that a run that is killed leaves its lookup table, and no stale summary
+        with progress(len(jobs), "Predicting") as advance:
+
+            def finish(job: Job, value: Result | Failure) -> None:
+                advance(self._settle(job.source.name, value))
+
+            predicted = _predict(read, detector, workers, on_failure=finish)
+            for written in workers.map(stages.write, predicted):
+                finish(written.job.job, written.value)
+
+    def _load_detector(self) -> Detector:
+        with _without_garbage_collection():
+            from cspca.detector import Detector
+
+        detector = Detector.load(self.model, device=self.device, threshold=self.ledger.options.threshold)
+        logger.info("Model %s, on %s.", detector.identity, detector.device)
+        return detector
 
     def _settle(self, case: str, value: Result | Failure) -> str:
-        """Put a case's files in place or take its old ones away, and say which in a line."""
+        """Put a case's files in place or record its failure, and return a line that says which."""
         if isinstance(value, Result):
             try:
                 self.output.commit(case)
-                return f"{case}: {_findings(value)}"
+                return case_line(value)
             except CspcaError as error:
                 value = Failure.of(error)
         if value.errno and value.is_disk_fault:
@@ -133,22 +130,28 @@ class Batch:
             yield
         except (OSError, KeyboardInterrupt):
             with suppress(OSError):  # then the one from the start stays, in which these cases are pending
-                self._write_overview()
+                self.ledger.write_overview()
             raise
-        self._write_overview()
+        self.ledger.write_overview()
 
-    def _write_overview(self) -> None:
-        """Write again if another rank got further meanwhile, so that the last summary to be written is complete."""
-        identities = {case.name: case.identity for case in self.cases if case.identity}
-        written, entries = None, self.entries()
-        while written != entries:
-            with self.output.batch_files(self.rank) as folder:
-                if identities:
-                    write_lookup(identities, folder / LOOKUP_NAME, previous=self.output.path / LOOKUP_NAME)
-                write_json(folder / MANIFEST_NAME, self.manifest)
-                write_summary(entries, folder / SUMMARY_NAME)
-                write_index(entries, folder / INDEX_NAME, has_lookup=bool(identities))
-            written, entries = entries, self.entries() if self.rank.count > 1 else entries
+
+def _predict(
+    read: Iterable[Outcome[Job, Prepared]],
+    detector: Detector,
+    workers: Workers,
+    *,
+    on_failure: Callable[[Job, Failure], None],
+) -> Iterator[Predicted]:
+    """Predict each case that has been read, in this process."""
+    for outcome in read:
+        if isinstance(outcome.value, Failure):
+            on_failure(outcome.job, outcome.value)
+            continue
+        predicted = workers.run_here(partial(stages.predict, detector, outcome.job), outcome.value)
+        if isinstance(predicted, Failure):
+            on_failure(outcome.job, predicted)
+        else:
+            yield predicted
 
 
 @contextmanager
@@ -160,11 +163,3 @@ def _without_garbage_collection() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-def _findings(result: Result) -> str:
-    count = len(result.lesions)
-    if result.likelihood is None:
-        return " ".join(["undetermined.", *result.flags])
-    found = f"likelihood {result.likelihood:.2f}, {count} lesion candidate{'s' * (count != 1)}."
-    return " ".join([found, *result.flags])
