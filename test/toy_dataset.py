@@ -28,7 +28,7 @@ def ball(centre, radius_mm):
 
 
 def toy_case(number, *, folds=2, zones=False):
-    """Cases 0 and 1 are positive, 2 and 3 negative, and so on. With `zones`, the back of the gland is a brighter zone."""
+    """Cases 0 and 1 are positive, 2 and 3 negative, and so on. With `zones`, the back is a brighter zone."""
     random = np.random.default_rng(number)
     positive, centre = number % 4 < 2, np.array([4.5, 96, 96]) + random.uniform(-4, 4, 3) * (0, 1, 1)
     gland = ball(centre, 13) | ball(centre + np.array([0, 0, 8]), 13) | ball(centre - np.array([0, 0, 8]), 13)
