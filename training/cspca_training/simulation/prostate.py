@@ -6,7 +6,8 @@ from torch import Tensor
 from cspca.imaging.components import components
 from cspca_training.simulation.anatomy import Anatomy, place_finding
 from cspca_training.simulation.fields import smooth_noise, uniform
-from cspca_training.simulation.findings import draw_findings, paint
+from cspca_training.simulation.findings import draw_findings
+from cspca_training.simulation.painting import paint
 from cspca_training.simulation.placing import Placed
 
 LOOK_ALIKES = 1.5
