@@ -1,15 +1,30 @@
-"""The same marks, saved in each form that ITK-SNAP and 3D Slicer save."""
+"""The same marks, saved in each form that ITK-SNAP and 3D Slicer save, and read back as `prepare` reads them."""
 
 import gzip
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import SimpleITK as sitk
 
 from cspca.imaging.geometry import Box
 from cspca.imaging.resampling import to_image
+from cspca.imaging.working import working_grid
+from cspca_training.labels.annotation import annotate
+from cspca_training.labels.drawing import ScanGrids
+from cspca_training.labels.labelling import CaseLabels
+from cspca_training.labels.legend import Legend
 
 FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
+
+
+def read_back(t2w, *, meanings=(), diffusion=(), shift_mm=None, voxel_hash=None, **files):
+    """What a case with these label files gets on its working grid."""
+    legend, grid = Legend.parse(meanings), working_grid(t2w)
+    grids = ScanGrids(t2w, diffusion, shift_mm)
+    files = CaseLabels(**{"patient": "p"} | files)
+    found = annotate(files, grids, legend=legend, mask_legend=legend, voxel_hash=voxel_hash)
+    return SimpleNamespace(**vars(found), labels=found.labels(grid), truth=found.truth(), notes=found.notes(grid))
 
 
 def write_label_map(path, marks, grid, *, orientation=None):

@@ -1,4 +1,5 @@
 import os
+import zlib
 
 import pytest
 import SimpleITK as sitk
@@ -39,7 +40,13 @@ def place(tmp_path_factory, t2w_grid):
 @pytest.fixture(scope="session")
 def place_exam(place):
     def place_exam(folder, case):
-        for scan in ("t2w", "adc", "hbv"):
+        """The phantom, with a few voxels of its T2 changed so that no two cases are copies of one exam."""
+        for scan in ("adc", "hbv"):
             place(scan, folder / f"{case}_{scan}.mha")
+        t2w = sitk.Image(phantom().exam.t2w)
+        for x, byte in enumerate(zlib.crc32(case.encode()).to_bytes(4)):
+            t2w[x, 0, 0] = byte
+        sitk.WriteImage(t2w, folder / f"{case}_t2w.mha")
+        return t2w
 
     return place_exam

@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 
 from cspca.errors import InputError
 from cspca_training.dataset import Annotation, Case, GlandSource
-from cspca_training.labels.labelling import patient_of
+from cspca_training.labels.labelling import grouping_sentence, patient_of, patients_by_name
 from cspca_training.labels.picai_labels import read_picai_labels
 from cspca_training.preparation.folds import Split, assign_folds
 
 
-def case(name, positive=False):
+def case(name, positive=False, voxel_hash=None):
     return Case(
         name=name,
-        patient=patient_of(name),
+        patient=name.partition("_")[0],
         fold=0,
         annotation=Annotation.MASK if positive else Annotation.NEGATIVE,
         gland_source=GlandSource.MASK,
@@ -25,6 +25,7 @@ def case(name, positive=False):
         scales=(),
         grid=None,
         native=None,
+        voxel_hash=voxel_hash,
     )
 
 
@@ -65,9 +66,18 @@ def test_a_split_keeps_its_folds_and_their_numbers_when_one_is_empty(tmp_path):
     assert {found["d"], found["e"]} == {1, 2}
 
 
-def test_a_split_that_fills_one_fold_gives_way_to_stratified_folds(tmp_path):
-    stratified = {case.name: case.fold for case in assign_folds(list(map(case, "abcd")))}
-    assert folds("abcd", ["a", "b", "c", "d"], ["x"], tmp_path=tmp_path) == stratified
+def test_a_split_that_fills_one_fold_is_refused(tmp_path):
+    with pytest.raises(InputError, match="fewer than two folds"):
+        folds("abcd", ["a", "b", "c", "d"], ["x"], tmp_path=tmp_path)
+
+
+@pytest.mark.parametrize("with_split", [False, True])
+def test_copies_of_an_exam_share_a_fold_with_all_that_their_patients_have(with_split, tmp_path):
+    hashes = {"a_1": "x", "b_1": "x", "b_2": "y", "c_1": "y", "d_1": "z", "e_1": None, "f_1": None}
+    (path := tmp_path / "splits.json").write_text(json.dumps([{"val": [name]} for name in hashes]))
+    cases = [case(name, voxel_hash=voxel_hash) for name, voxel_hash in hashes.items()]
+    assigned = [case.fold for case in assign_folds(cases, Split.read(path) if with_split else None)]
+    assert len(set(assigned[:4])) == 1 and len(set(assigned)) == 4
 
 
 @pytest.mark.parametrize("content", ["", "{}", '[{"train": []}]', '[{"val": ["a"]}]', '[{"val": [7]}, {"val": [8]}]'])
@@ -109,3 +119,19 @@ def test_the_official_splits_are_kept(name, sizes, positives, shared):
 )
 def test_patients_are_read_from_names_that_end_in_a_study(name, patient):
     assert patient_of(name) == patient
+
+
+@pytest.mark.parametrize(
+    ("names", "patients", "said"),
+    [
+        (["P07_1", "P07_2", "P08_1"], 2, "P07_1 + P07_2"),
+        (["123-01", "123-02"], 1, "123-01 + 123-02"),
+        (["2021_001", "2021_002"], 2, "each is taken as a different one"),
+        ([f"site1_{number}" for number in range(9)] + ["site2_1", "site2_2"], 11, "each is taken as a different one"),
+        (["case_1", "case_2"], 2, "each is taken as a different one"),
+    ],
+)
+def test_a_grouping_by_names_is_told(names, patients, said):
+    found = patients_by_name(names)
+    assert len(set(found.values())) == patients
+    assert said in grouping_sentence(found)

@@ -11,7 +11,7 @@ from cspca.imaging.resampling import to_image
 from cspca.imaging.working import SPACING
 from cspca.pipeline.grid import to_working_grid
 from cspca.system.quiet import import_quietly
-from cspca_training.labels.masks import Drawing
+from cspca_training.labels.drawing import Drawing
 
 
 def ramps_and_ball(grid):

@@ -21,5 +21,6 @@ def test_cases_positives_and_lesions(folder, counts, labels):
 def test_patients_glands_and_psa_density(labels):
     assert (len(labels), len({case.patient for case in labels.values()})) == (1500, 1476)
     assert [name for name, case in labels.items() if not case.gland_mask] == ["11050_1001070"]
+    assert sum(bool(case.lesion_count) for case in labels.values()) == 425
     assert labels["10001_1000001"].clinical.density == 0.09
     assert labels["10000_1000000"].clinical.density == pytest.approx(7.7 / 55)

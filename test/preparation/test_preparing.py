@@ -3,26 +3,33 @@ import json
 import logging
 import shutil
 import signal
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from msgspec.structs import replace
+import SimpleITK as sitk
 from typer.testing import CliRunner
 
 from cspca.cli import app
 from cspca.errors import CspcaError
+from cspca.imaging.geometry import Region
+from cspca.imaging.working import FINE_SPACING, SPACING
 from cspca.phantom import phantom
 from cspca.pipeline.grid import to_working_grid
-from cspca.writers.result import RESULT_NAME, read_result
+from cspca.readers.scans import read_exam
+from cspca.system.workers import Outcome, Workers
 from cspca_training.dataset import Annotation, Dataset, GlandSource
-from cspca_training.labels.legend import Legend
-from cspca_training.preparation import preparing, sources
-from cspca_training.preparation.case import finished_record, prepare_case
+from cspca_training.preparation import preparing
 from cspca_training.preparation.exclusions import Reason
-from cspca_training.preparation.summary import Summary
-from scribble_builder import FORMS, write_form
+from cspca_training.preparation.inputs import find_inputs
+from cspca_training.preparation.model_labels import best_lesions
+from cspca_training.preparation.preparing import prepare
+from scribble_builder import write_form
 
 HOSTILE = "=../<script>"
+HEADER = "case,patient,t2w,lesion_mask,cspca,psa,age,adc,hbv,gland_mask,zone_mask\n"
 
 
 def cspca(*arguments):
@@ -30,174 +37,259 @@ def cspca(*arguments):
 
 
 def rows(dataset):
-    with (dataset / "cases.csv").open() as file:
+    with (dataset / "cases.csv").open(encoding="utf-8-sig") as file:
         return {row["case"]: row for row in csv.DictReader(file)}
+
+
+def contents(folder):
+    return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()}
+
+
+def write_manifest(path, *cases, adc="a_adc.mha", hbv="a_hbv.mha", gland="gland.nii.gz"):
+    path.write_text(HEADER + "".join(f"{case},{adc},{hbv},{gland},zones.nii.gz\n" for case in cases))
+    return path
+
+
+@pytest.fixture
+def quickly(monkeypatch):
+    """Prepare in this process, and draw nothing."""
+
+    def run_here(self, work, jobs):
+        return (Outcome(job, self.run_here(work, job)) for job in jobs)
+
+    monkeypatch.setattr(Workers, "map", run_here)
+    monkeypatch.setattr(sitk.ProcessObject, "SetGlobalDefaultNumberOfThreads", lambda count: None)
+    for name in ("plot_measures", "draw_examples"):
+        monkeypatch.setattr(f"cspca_training.preparation.summary.{name}", lambda *_: None)
 
 
 @pytest.fixture(scope="module")
 def cohort(tmp_path_factory, place, place_exam):
     """A manifest of good and bad cases, prepared into `dataset`."""
     folder = tmp_path_factory.mktemp("cohort")
-    place_exam(folder, "a")
+    for name in "abc":
+        place_exam(folder, name)
     for kind in ("lesion", "gland", "zones", "empty"):
         place(kind, folder / f"{kind}.nii.gz")
     (folder / "cut.nii.gz").write_bytes((folder / "lesion.nii.gz").read_bytes()[:600])
-    cases = [
-        "masked,1,lesion.nii.gz,,0.2",
-        "negative,2,empty.nii.gz,,",
-        "unlabelled,3,empty.nii.gz,yes,",
-        "damaged,4,cut.nii.gz,,",
-        f"{HOSTILE},{HOSTILE},,no,",
-        "gland_as_lesion,5,zones.nii.gz,,",
-    ]
-    header = "case,patient,lesion_mask,cspca,psad,t2w,adc,hbv,gland_mask,zone_mask\n"
-    same = ",a_t2w.mha,a_adc.mha,a_hbv.mha,gland.nii.gz,zones.nii.gz\n"
-    (folder / "cohort.csv").write_text(header + same.join(cases) + same)
-    assert cspca("prepare", folder / "cohort.csv", "-o", folder / "dataset", "--workers", 1).exit_code == 1
+    manifest = write_manifest(
+        folder / "cohort.csv",
+        "masked,1,a_t2w.mha,lesion.nii.gz,,8,66",
+        "negative,2,b_t2w.mha,empty.nii.gz,,,",
+        "unlabelled,3,c_t2w.mha,,,,",
+        "damaged,4,c_t2w.mha,cut.nii.gz,,,",
+        f"{HOSTILE},{HOSTILE},b_t2w.mha,,no,,",
+        "gland_as_lesion,5,c_t2w.mha,gland.nii.gz,,,",
+    )
+    assert cspca("prepare", manifest, "-o", folder / "dataset", "--workers", 1).exit_code == 1
     return folder
 
 
-def test_a_prepared_case_holds_the_working_exam_and_its_labels(cohort, t2w_grid):
-    dataset = Dataset.open(cohort / "dataset")
-    case = next(case for case in dataset.cases if case.name == "masked")
+@pytest.fixture
+def dataset(cohort, tmp_path):
+    return shutil.copytree(cohort / "dataset", tmp_path / "dataset")
+
+
+def test_a_prepared_case_holds_its_facts_and_its_truth(cohort, t2w_grid):
+    dataset = Dataset.open(str(cohort / "dataset"))
+    case = dataset.cases[0]
+    assert (case.name, case.patient, case.simulated) == ("masked", "1", False)
     assert (case.annotation, case.gland_source, case.lesions) == (Annotation.MASK, GlandSource.MASK, 1)
-    assert (case.patient, case.psa_density, case.simulated) == ("1", 0.2, False)
-    assert np.allclose(dataset.exam(case).channels, to_working_grid(phantom().exam).channels, rtol=0.002, atol=0.5)
+    assert (case.clinical.psa, case.clinical.age, case.psa_density, case.diffusion_shift_mm) == (8, 66, None, None)
     assert np.array_equal(dataset.truth(case).lesion.dense(t2w_grid.shape), phantom().lesion)
     assert np.array_equal(dataset.truth(case).gland.dense(t2w_grid.shape), phantom().gland)
-    labels = dataset.labels(case)
-    assert labels.lesion.voxels * 3 == pytest.approx(phantom().lesion.sum() * t2w_grid.voxel_ml * 1000, rel=0.05)
+
+
+@pytest.mark.parametrize("spacing", [SPACING, FINE_SPACING, (0.75, 0.75, 2.0)])
+def test_at_any_spacing_training_sees_the_very_voxels_that_prediction_does(spacing, cohort, t2w_grid):
+    stored = Dataset.open(cohort / "dataset")
+    dataset = stored.at(spacing)
+    case = dataset.cases[0]
+    expected = to_working_grid(read_exam(**{scan: cohort / f"a_{scan}.mha" for scan in ("t2w", "adc", "hbv")}), spacing)
+    exam, labels = dataset.exam(case), dataset.labels(case)
+    assert np.array_equal(exam.channels, expected.channels)
+    assert (exam.grid, exam.scales, exam.voxel_hash) == (case.grid, expected.scales, expected.voxel_hash)
+    volume_ml = labels.lesion.voxels * case.grid.voxel_ml
+    assert volume_ml == pytest.approx(phantom().lesion.sum() * t2w_grid.voxel_ml, rel=0.1)
+    centre = t2w_grid.to_patient(Region.of(phantom().lesion).centroid)
+    assert case.grid.to_patient(labels.lesion.centroid) == pytest.approx(centre, abs=0.5)
     assert 0 < labels.peripheral_zone.voxels < labels.gland.voxels
-    assert dataset.folds == [0, 1, 2]
+    assert dataset.digest == stored.digest
 
 
 def test_bad_cases_are_left_out_with_their_cause(cohort):
     table = rows(cohort / "dataset")
     assert (table["unlabelled"]["status"], table["damaged"]["status"]) == ("unlabelled", "failed")
     assert "cut.nii.gz is truncated" in table["damaged"]["notes"]
-    assert "zones.nii.gz marks nearly the whole gland" in table["gland_as_lesion"]["notes"]
+    assert "gland.nii.gz marks nearly the whole gland" in table["gland_as_lesion"]["notes"]
     assert sorted(path.name for path in (cohort / "dataset/cases").iterdir()) == ["masked", "negative", "script"]
-    assert (cohort / "dataset/summary.png").read_bytes().startswith(b"\x89PNG")
+    for picture in ("summary.png", "marks.png"):
+        assert (cohort / "dataset" / picture).read_bytes().startswith(b"\x89PNG")
 
 
-def test_hostile_text_stays_text(cohort):
-    assert rows(cohort / "dataset")["script"]["patient"] == f"'{HOSTILE}"
+def test_hostile_text_stays_text_and_copies_share_a_fold(cohort):
+    table = rows(cohort / "dataset")
+    assert table["script"]["patient"] == f"'{HOSTILE}"
+    assert (table["script"]["duplicates"], table["script"]["fold"]) == ("negative", table["negative"]["fold"])
 
 
-def test_a_split_chooses_cases_and_a_rerun_redoes_none(cohort, tmp_path, caplog):
-    dataset = shutil.copytree(cohort / "dataset", tmp_path / "dataset")
+def test_a_split_chooses_cases_and_a_rerun_redoes_none(cohort, dataset, tmp_path, caplog, quickly):
     (splits := tmp_path / "splits.json").write_text(json.dumps([{"val": ["negative", "gone"]}, {"val": ["masked"]}]))
     with caplog.at_level(logging.INFO):
-        assert cspca("prepare", cohort / "cohort.csv", "-o", dataset, "--splits", splits).exit_code == 0
+        summary = prepare(str(cohort / "cohort.csv"), str(dataset), splits=str(splits))
     assert {case.name: case.fold for case in Dataset.open(dataset).cases} == {"masked": 1, "negative": 0}
-    for line in (
-        "Preparing 0 cases; 2 more",
-        "Cases: 2, from 2 patients",
-        "Lesions: 1 in masks",
-        "4 not in the splits",
-    ):
-        assert line in caplog.text
+    assert "Preparing 0 cases; 2 more" in caplog.text
+    for line in ("Cases: 2, from 2 patients", "Lesions: 1 in masks", "4 not in the splits"):
+        assert line in str(summary)
 
 
-@pytest.mark.parametrize("changed", ["a_adc.mha", "lesion.nii.gz", "cohort.csv", "dataset/cases/masked/labels.npz"])
-def test_a_case_is_redone_once_an_input_changes_or_an_array_is_lost(changed, cohort):
-    def is_finished():
-        return finished_record(
-            sources.find_entries(cohort / "cohort.csv")[0], legend=Legend(), dataset=cohort / "dataset"
-        )
-
-    path = cohort / changed
-    assert is_finished()
-    original = path.rename(cohort / "original")
-    try:
-        if path.suffix != ".npz":
-            path.write_bytes(original.read_bytes().replace(b",0.2,", b",0.3,"))
-        assert not is_finished()
-    finally:
-        original.replace(path)
+GOOD = "masked,1,a_t2w.mha,lesion.nii.gz,,8,66", "negative,2,b_t2w.mha,empty.nii.gz,,,"
 
 
-class Crash:
-    """Stands in for a scan whose decoder crashes, once it is unpickled in a worker."""
+@pytest.mark.parametrize(("name", "size"), [("channels.npy", 5000), ("labels.npz", 0), ("labels-fine.npz", 300)])
+def test_a_damaged_file_is_named_and_then_repaired(name, size, cohort, dataset, quickly):
+    path = dataset / "cases/masked" / name
+    whole = path.read_bytes()
+    path.write_bytes(whole[:size])
+    with pytest.raises(CspcaError, match=f"masked/{name} is missing or damaged"):
+        Dataset.open(dataset).check_files()
+    (dataset / "dataset.json").write_text("")
+    prepare(write_manifest(cohort / "good.csv", *GOOD), dataset)
+    Dataset.open(dataset).check_files()
+    assert path.stat().st_size == len(whole)
 
-    def __reduce__(self):
-        return signal.raise_signal, (signal.SIGSEGV,)
+
+def test_a_case_is_redone_once_its_mask_or_row_changes(cohort, dataset, place, quickly):
+    mask = place("lesion", cohort / "changing.nii.gz")
+    manifest = write_manifest(cohort / "changing.csv", "masked,1,a_t2w.mha,changing.nii.gz,,9,66", GOOD[1])
+    assert prepare(manifest, dataset).cases[0].psa == 9
+    place("empty", mask)
+    assert prepare(manifest, dataset).cases[0].annotation is Annotation.NEGATIVE
 
 
-def test_a_native_crash_costs_one_case_and_workers_do_without_torch(cohort, tmp_path, monkeypatch):
-    (tmp_path / "torch.py").write_text("raise ImportError('a worker imported torch')")
-    monkeypatch.syspath_prepend(tmp_path)
-    found = sources.find_entries(cohort / "cohort.csv")
-    object.__setattr__(found[0], "payload", Crash())
-    monkeypatch.setattr(preparing, "find_entries", lambda *_, **__: [found[0], found[1], found[4]])
-    summary = preparing.prepare(cohort, tmp_path / "dataset", workers=1)
-    assert [case.name for case in summary.cases] == ["negative", "script"]
-    (crashed,) = summary.exclusions
-    assert (crashed.name, crashed.reason) == ("masked", Reason.FAILED) and "crashed" in crashed.detail
+@pytest.mark.parametrize(
+    ("cases", "options", "cause"),
+    [
+        (["masked,1,a_t2w.mha,empty.nii.gz,,,"], {}, "needs two patients"),
+        (GOOD, {"meanings": ["F=lesion"]}, "--map names 'f'.*include: 1, 2"),
+        (GOOD, {"splits": [{"val": ["masked", "negative"]}, {"val": ["gone"]}]}, "fewer than two folds"),
+        (["x,1,a_t2w.mha,,no,,", "y,2,b_t2w.mha,,no,,"], {}, "data set of other exams"),
+        (["masked,1,c_t2w.mha,,no,,", "negative,2,d_t2w.mha,,no,,"], {}, "data set of other exams"),
+    ],
+)
+def test_a_refused_run_leaves_the_data_set_as_it_was(cases, options, cause, cohort, dataset, place_exam, quickly):
+    place_exam(cohort, "d")
+    if "splits" in options:
+        (cohort / "splits.json").write_text(json.dumps(options["splits"]))
+        options = {"splits": cohort / "splits.json"}
+    before = contents(dataset)
+    with pytest.raises(CspcaError, match=cause):
+        prepare(write_manifest(cohort / "refused.csv", *cases), dataset, **options)
+    assert contents(dataset) == before
+
+
+def test_an_interrupted_run_changes_nothing_and_is_resumed(cohort, dataset, monkeypatch, caplog, quickly):
+    manifest = write_manifest(cohort / "again.csv", "masked,1,a_t2w.mha,,no,,", GOOD[1])
+    digest = Dataset.open(dataset).digest
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(preparing, "assign_folds", lambda *_: signal.default_int_handler(signal.SIGINT, None))
+        prepare(manifest, dataset)
+    assert Dataset.open(dataset).digest == digest
+    with caplog.at_level(logging.INFO):
+        prepare(manifest, dataset)
+    resumed = Dataset.open(dataset)
+    assert "Preparing 0 cases" in caplog.text and not resumed.labels(resumed.cases[0]).lesion.voxels
 
 
 @pytest.mark.parametrize("name", ["dataset.json", "cases.csv"])
 def test_a_users_own_files_are_not_written_over(name, cohort, tmp_path):
     (tmp_path / name).write_text("mine")
     with pytest.raises(CspcaError, match="other than a data set"):
-        preparing.prepare(cohort / "cohort.csv", tmp_path)
+        prepare(cohort / "cohort.csv", tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-def test_a_rerun_that_prepares_nothing_leaves_the_data_set_whole(cohort):
-    (table := cohort / "faulty.csv").write_text("case,t2w,adc,lesion_mask\nmasked,a_t2w.mha,a_adc.mha,cut.nii.gz\n")
-    with pytest.raises(CspcaError, match="needs two patients"):
-        preparing.prepare(table, cohort / "dataset", workers=1)
-    assert len(Dataset.open(cohort / "dataset").cases) == 3
+def test_a_native_crash_costs_one_case_and_workers_do_without_torch(cohort, tmp_path, monkeypatch):
+    (tmp_path / "torch.py").write_text("raise ImportError('a worker imported torch')")
+    monkeypatch.syspath_prepend(tmp_path)
+    masked, negative = find_inputs(write_manifest(cohort / "good.csv", *GOOD))
+    scan = SimpleNamespace(path=None, stamp=str, read=partial(signal.raise_signal, signal.SIGSEGV))
+    crashing = replace(masked, source=replace(masked.source, name="crash", scans={"t2w": scan}))
+    monkeypatch.setattr(preparing, "find_inputs", lambda *_, **__: [crashing, masked, negative])
+    summary = prepare(cohort, tmp_path / "dataset", workers=1, fine=False)
+    assert [(case.name, case.fine_scales) for case in summary.cases] == [("masked", None), ("negative", None)]
+    (crashed,) = summary.exclusions
+    assert (crashed.name, crashed.reason) == ("crash", Reason.FAILED) and "crashed" in crashed.detail
+
+
+def test_diffusion_scans_are_lined_up_with_the_t2(cohort, tmp_path, quickly):
+    for scan in ("adc", "hbv"):
+        image = sitk.ReadImage(cohort / f"a_{scan}.mha")
+        image.SetOrigin(np.add(image.GetOrigin(), (12, 0, 0)).tolist())
+        sitk.WriteImage(image, cohort / f"moved_{scan}.mha")
+    manifest = write_manifest(cohort / "moved.csv", *GOOD, adc="moved_adc.mha", hbv="moved_hbv.mha")
+    case = prepare(manifest, tmp_path, fine=False).cases[0]
+    assert case.diffusion_shift_mm == pytest.approx((-12, 0, 0), abs=1.5)
+    lesion, adc = Dataset.open(tmp_path).labels(case).lesion, Dataset.open(tmp_path).exam(case).channels[1]
+    assert np.median(lesion.box.cut(adc)[lesion.mask]) < 1000
+
+
+def test_doubted_exams_are_kept_only_while_doubts_are_allowed(cohort, tmp_path, quickly):
+    adc = sitk.ReadImage(cohort / "a_adc.mha")
+    sitk.WriteImage(adc[:, :, : adc.GetDepth() // 2 + 1], cohort / "short_adc.mha")
+    manifest = write_manifest(cohort / "doubted.csv", *GOOD, adc="short_adc.mha")
+    assert cspca("prepare", manifest, "-o", tmp_path, "--allow-doubts", "--no-fine").exit_code == 0
+    assert "short_adc.mha" in rows(tmp_path)["masked"]["flags"]
+    with pytest.raises(CspcaError, match="usable cases come from 0"):
+        prepare(manifest, tmp_path, fine=False)
+
+
+def test_a_zone_alone_is_not_taken_for_a_lesion_where_other_masks_hold_anatomy(cohort, dataset, quickly):
+    zones = sitk.ReadImage(cohort / "zones.nii.gz")
+    sitk.WriteImage(zones == 2, cohort / "zone.nii.gz")
+    cases = *GOOD, "both,3,c_t2w.mha,zones.nii.gz,,,", "zone,4,c_t2w.mha,zone.nii.gz,,,"
+    summary = prepare(write_manifest(cohort / "anatomy.csv", *cases), dataset)
+    assert [(case.name, case.reason) for case in summary.exclusions] == [("both", "failed"), ("zone", "failed")]
 
 
 @pytest.mark.parametrize(("offset_mm", "refused"), [(10, False), (30, True)])
-def test_a_stray_lesion_mark_far_from_the_gland_fails_its_case(offset_mm, refused, cohort, tmp_path, t2w_grid):
+def test_a_stray_lesion_mark_far_from_the_gland_fails_its_case(offset_mm, refused, cohort, dataset, t2w_grid, quickly):
     edge = min(np.argwhere(phantom().gland), key=lambda index: index[2])
     marks = np.zeros(t2w_grid.shape, bool)
     marks[*np.argwhere(phantom().lesion)[0]] = marks[*edge - (0, 0, round(offset_mm / t2w_grid.spacing[0]))] = True
-    write_form("markups, LPS", tmp_path, "masked", {"lesion": marks}, t2w_grid)
-    entry = sources.find_entries(cohort / "cohort.csv", scribbles=tmp_path)[0]
-    fault = r"masked.mrk.json has a lesion mark (29|30|31) mm from the gland"
-    with pytest.raises(CspcaError, match=fault) if refused else pytest.raises(StopIteration):
-        next(prepare_case(entry, legend=Legend(), dataset=tmp_path / "dataset"))
+    write_form("markups, LPS", dataset.parent / "scribbles", "drawn", {"lesion": marks}, t2w_grid)
+    manifest = write_manifest(cohort / "drawn.csv", *GOOD, "drawn,3,c_t2w.mha,,,,")
+    summary = prepare(manifest, dataset, scribbles=dataset.parent / "scribbles")
+    assert summary.failed is refused
+    assert all("mm from the gland" in case.detail for case in summary.exclusions)
 
 
-def test_the_summary_asks_for_negatives_when_every_exam_is_scribbled(cohort):
-    record = finished_record(
-        sources.find_entries(cohort / "cohort.csv")[0], legend=Legend(), dataset=cohort / "dataset"
+def test_numbers_that_are_mapped_for_scribbles_leave_masks_alone(cohort, dataset, t2w_grid, quickly):
+    write_form("itk-snap", dataset.parent / "scribbles", "negative", {"gland": phantom().lesion}, t2w_grid)
+    options = {"scribbles": dataset.parent / "scribbles", "meanings": ["1=gland"]}
+    summary = prepare(write_manifest(cohort / "good.csv", *GOOD), dataset, **options)
+    assert [case.annotation for case in summary.cases] == ["mask", "negative"]
+
+
+def test_a_model_labels_the_gland_and_scribbles_a_positive_exam_and_neither_is_truth(cohort, tmp_path, quickly):
+    (manifest := cohort / "positive.csv").write_text(
+        HEADER
+        + "positive,1,a_t2w.mha,,yes,,,a_adc.mha,a_hbv.mha,,\nnegative,2,b_t2w.mha,,no,,,a_adc.mha,,gland.nii.gz,\n"
     )
-    scribbled = replace(record, case=replace(record.case, annotation=Annotation.SCRIBBLES))
-    assert "lists negative exams" in " ".join(Summary([scribbled], []).lines())
-    assert "list negative exams" not in " ".join(Summary([scribbled, record], []).lines())
+    for model, annotation in (("starter", Annotation.MODEL_SCRIBBLES), (None, Annotation.POSITIVE)):
+        case = prepare(manifest, tmp_path, pseudo_labels=model, fine=False).cases[1]
+        labels, truth = Dataset.open(tmp_path).labels(case), Dataset.open(tmp_path).truth(case)
+        assert (case.annotation, case.gland_source, case.positive) == (annotation, GlandSource.MODEL, True)
+        assert not (truth.lesion.voxels or truth.gland.voxels or labels.lesion_free.any())
+        assert labels.gland.voxels * case.grid.voxel_ml > 20
+        whole = Dataset.open(cohort / "dataset").labels(Dataset.open(cohort / "dataset").cases[0]).lesion
+        assert whole.within(labels.lesion.box)[labels.lesion.mask].all()
+        assert bool(labels.lesion.voxels) is bool(model)
 
 
-def test_scribbles_in_every_form_go_through_prepare_train_and_predict(tmp_path, place, place_exam, t2w_grid):
-    z, y, x = (round(indices.mean()) for indices in np.nonzero(phantom().lesion))
-    stroke = np.zeros(t2w_grid.shape, bool)
-    stroke[z, range(y - 3, y + 4), range(x - 3, x + 4)] = True
-    forms = ["itk-snap", "segmentation, layered", "markups, RAS", "fcsv, LPS"]
-    assert {FORMS[form][0] for form in forms} == {".nii.gz", ".seg.nrrd", ".mrk.json", ".fcsv"}
-    for number, form in enumerate(forms):
-        place_exam(tmp_path / "exams", f"case{number}")
-        write_form(form, tmp_path / "scribbles", f"case{number}", {"lesion": stroke, "gland": stroke & False}, t2w_grid)
-    place_exam(tmp_path / "exams", "negative"), place_exam(tmp_path / "exams", "masked")
-    place("lesion", tmp_path / "mask.nii.gz")
-    (tmp_path / "labels.csv").write_text("case,cspca,lesion_mask\nnegative,no,\nmasked,,mask.nii.gz\n")
-
-    options = "--scribbles", tmp_path / "scribbles", "--map", "1=lesion", "--labels", tmp_path / "labels.csv"
-    assert cspca("prepare", tmp_path / "exams", *options, "--workers", 1, "-o", tmp_path / "dataset").exit_code == 0
-    dataset = Dataset.open(tmp_path / "dataset")
-    assert [case.annotation for case in dataset.cases] == [*["scribbles"] * 4, "mask", "negative"]
-    first, *others = (dataset.labels(case).lesion.dense(case.grid.shape) for case in dataset.cases[:4])
-    assert first.any() and all(np.array_equal(first, other) for other in others)
-    for case in dataset.cases:
-        gland = dataset.labels(case).gland
-        assert case.gland_source is GlandSource.MODEL and not dataset.truth(case).gland.voxels
-        assert gland.dense(case.grid.shape)[first].mean() > 0.5 and gland.voxels * case.grid.voxel_ml > 20
-
-    options = "--init", "starter", "--fold", 0, "--steps", 2
-    assert cspca("train", tmp_path / "dataset", *options, "-o", tmp_path / "run").exit_code == 0
-    options = "--model", tmp_path / "run/model", "-o", tmp_path / "out"
-    assert cspca("predict", tmp_path / "exams/case0_t2w.mha", *options).exit_code == 0
-    assert read_result(tmp_path / "out/case0" / RESULT_NAME).is_determined
+@pytest.mark.parametrize(("count", "starts"), [(1, [20]), (2, [20, 40]), (5, [0, 20, 40])])
+def test_the_best_candidates_are_chosen_and_none_is_made_up(count, starts):
+    block = np.ones((2, 5, 5), bool)
+    scores = {0: 0.05, 20: 0.9, 40: 0.3}
+    candidates = [SimpleNamespace(score=score, region=Region.of(block, (3, 7, x))) for x, score in scores.items()]
+    assert sorted(lesion.box.start[2] for lesion in best_lesions(candidates, count)) == starts

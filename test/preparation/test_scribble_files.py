@@ -6,17 +6,24 @@ from scipy.spatial.transform import Rotation
 from cspca.errors import InputError
 from cspca.imaging.geometry import Geometry
 from cspca.imaging.resampling import to_image
-from cspca.imaging.working import WorkingExam, working_grid
+from cspca.imaging.working import working_grid
 from cspca_training.dataset import Annotation, GlandSource
-from cspca_training.labels.annotation import annotate
-from cspca_training.labels.labelling import CaseLabels, Unlabelled
+from cspca_training.labels.drawing import ScanGrids
+from cspca_training.labels.labelling import Unlabelled
 from cspca_training.labels.legend import Legend, Meaning
 from cspca_training.labels.scribble_files import read_scribbles, scribble_files
-from scribble_builder import FORMS, write_fcsv, write_form, write_label_map, write_markups, write_segmentation
+from scribble_builder import (
+    FORMS,
+    read_back,
+    write_fcsv,
+    write_form,
+    write_label_map,
+    write_markups,
+    write_segmentation,
+)
 
 TILT = tuple(Rotation.from_euler("xz", [17, 4], degrees=True).as_matrix().ravel())
 T2W = Geometry((96, 90, 10), (0.3, 0.3, 3.6), (20.0, 31.0, -40.0), TILT)
-NUMBERS = Legend.parse(["1=lesion", "2=gland"])
 
 
 def strokes(grid=T2W):
@@ -27,9 +34,8 @@ def strokes(grid=T2W):
     return {"lesion": lesion, "gland": gland}
 
 
-def annotated(*paths, native=T2W, legend=NUMBERS, **labels):
-    exam = WorkingExam(channels=None, scales=(), grid=working_grid(native), native=native)
-    return annotate(CaseLabels(patient="p", scribbles=paths, **labels), legend, exam)
+def annotated(*paths, native=T2W, meanings=("1=lesion", "2=gland"), **labels):
+    return read_back(native, scribbles=paths, meanings=meanings, **labels)
 
 
 def voxels(region):
@@ -72,16 +78,16 @@ def test_overlapping_segments_keep_their_own_voxels(tmp_path):
     marks = strokes()
     marks["gland"][4, 10:50, 20:60] = True
     write_segmentation(path := tmp_path / "case.seg.nrrd", marks, T2W)
-    found = read_scribbles([path], Legend(), T2W)
-    assert np.array_equal(found.lesion.region.dense(T2W.shape), marks["lesion"])
-    assert np.array_equal(found.gland.region.dense(T2W.shape), marks["gland"])
+    found = read_scribbles([path], Legend(), ScanGrids(T2W))
+    assert np.array_equal(found.lesion.dense(T2W.shape), marks["lesion"])
+    assert np.array_equal(found.gland.dense(T2W.shape), marks["gland"])
 
 
 @pytest.mark.parametrize("form", ["segmentation", "segmentation, layered"])
 def test_a_segmentation_cropped_to_one_slice(form, tmp_path):
     marks = {"Tumour 1": strokes()["gland"], "never drawn": np.zeros(T2W.shape, bool)}
-    found = read_scribbles([write_form(form, tmp_path, "case", marks, T2W)], Legend(), T2W)
-    assert np.array_equal(found.lesion.region.dense(T2W.shape), marks["Tumour 1"])
+    found = read_scribbles([write_form(form, tmp_path, "case", marks, T2W)], Legend(), ScanGrids(T2W))
+    assert np.array_equal(found.lesion.dense(T2W.shape), marks["Tumour 1"])
 
 
 def test_skipped_slices_of_a_positive_exam_are_unknown(tmp_path):
@@ -93,7 +99,7 @@ def test_skipped_slices_of_a_positive_exam_are_unknown(tmp_path):
 @pytest.mark.parametrize("gland", [strokes()["gland"], np.zeros(T2W.shape, bool)], ids=["gland only", "empty"])
 def test_only_a_diagnosis_makes_a_file_without_lesions_negative(form, gland, tmp_path):
     path = write_form(form, tmp_path, "case", {"lesion": np.zeros_like(gland), "gland": gland}, T2W)
-    with pytest.raises(Unlabelled, match="list the case as negative"):
+    with pytest.raises(Unlabelled, match="give the case's diagnosis"):
         annotated(path)
     negative = annotated(path, positive=False)
     assert negative.annotation is Annotation.NEGATIVE and negative.labels.lesion_free.all()
@@ -132,16 +138,16 @@ def test_a_scan_among_the_scribbles_is_refused(tmp_path):
     scan = np.random.default_rng(0).integers(0, 900, T2W.shape, dtype=np.uint16)
     sitk.WriteImage(to_image(scan, T2W), path := tmp_path / "case.mha")
     with pytest.raises(InputError, match="holds intensities"):
-        annotated(path, legend=Legend.parse(["*=lesion"]))
+        annotated(path, meanings=["*=lesion"])
 
 
 def test_a_number_has_no_meaning_until_it_is_given_one(tmp_path):
     write_label_map(path := tmp_path / "case.nii.gz", strokes(), T2W)
     with pytest.raises(InputError, match="--map '2=lesion'"):
-        annotated(path, legend=Legend.parse(["1=lesion"]))
-    found = read_scribbles([path], Legend.parse(["1=ignore", "2=lesion"]), T2W)
-    assert np.array_equal(found.lesion.region.dense(T2W.shape), strokes()["gland"])
-    assert not found.gland.region.voxels
+        annotated(path, meanings=["1=lesion"])
+    found = read_scribbles([path], Legend.parse(["1=ignore", "2=lesion"]), ScanGrids(T2W))
+    assert np.array_equal(found.lesion.dense(T2W.shape), strokes()["gland"])
+    assert not found.gland.voxels
 
 
 @pytest.mark.parametrize(
@@ -154,16 +160,22 @@ def test_a_number_has_no_meaning_until_it_is_given_one(tmp_path):
         ("lesion", ["lesion=ignore"], Meaning.IGNORE),
         ("gland", ["*=lesion"], Meaning.GLAND),
         ("12", ["1=lesion", "*=ignore"], Meaning.IGNORE),
-        ("benign lesion", ["*=ignore"], Meaning.IGNORE),
+        ("benign lesion", ["*=ignore"], Meaning.BENIGN),
+        ("F_1-1", ["F=lesion", "F_1=gland"], Meaning.GLAND),
+        ("F-1", ["F=lesion", "F_1=gland"], Meaning.LESION),
+        ("F_1-1", ["F=lesion"], None),
+        ("L2-3", ["L=lesion", "L2=gland"], Meaning.GLAND),
+        ("lesion_1-1", ["lesion=ignore"], Meaning.IGNORE),
     ],
 )
-def test_meanings(label, entries, meaning, tmp_path):
-    assert Legend.parse(entries).meaning(label, tmp_path) is meaning
+def test_meanings(label, entries, meaning):
+    assert Legend.parse(entries).meaning(label) is meaning
 
 
 def test_the_suggested_mapping_covers_a_whole_point_list(tmp_path):
-    with pytest.raises(InputError, match="--map 'F=lesion'"):
-        Legend().meaning("F-12", tmp_path)
+    write_markups(path := tmp_path / "F_1.mrk.json", {"F_1": strokes()["gland"]}, T2W)
+    with pytest.raises(InputError, match="--map 'F_1=lesion'"):
+        annotated(path, meanings=["F=lesion"])
 
 
 @pytest.mark.parametrize("entries", [["lesion"], ["lesion=1"], ["1=lesion", "1=gland"]])

@@ -41,8 +41,9 @@ class Staging:
             raise InputError(f"{dataset} already holds something other than a data set: name a new folder.")
         if earlier and not names & {case.name for case in earlier}:
             raise _other_exams(dataset)
-        dataset.mkdir(parents=True, exist_ok=True)
-        (dataset / MARKER_NAME).touch()
+        if not is_ours:
+            dataset.mkdir(parents=True, exist_ok=True)
+            (dataset / MARKER_NAME).touch()
         return cls(dataset, earlier)
 
     @property

@@ -1,15 +1,14 @@
 import pytest
+from msgspec.structs import asdict
 
 from cspca.errors import InputError
 from cspca.phantom import phantom
-from cspca.pipeline.grid import to_working_grid
 from cspca_training.dataset import Annotation
 from cspca_training.labels import picai_labels
-from cspca_training.labels.annotation import annotate
-from cspca_training.labels.legend import Legend
 from cspca_training.preparation.exclusions import Reason
-from cspca_training.preparation.sources import find_entries
-from dicom_builder import write_study
+from cspca_training.preparation.inputs import find_inputs
+from dicom_builder import T2W, write_series, write_study
+from scribble_builder import read_back
 
 MANIFEST = """\
 case,patient,t2w,adc,lesion_mask,cspca,psa,prostate_volume
@@ -19,8 +18,8 @@ case,patient,t2w,adc,lesion_mask,cspca,psa,prostate_volume
 """
 
 
-def entries(source, **options):
-    return {entry.name: entry for entry in find_entries(source, **options)}
+def inputs(source, **options):
+    return {case.name: case for case in find_inputs(source, **options)}
 
 
 @pytest.fixture
@@ -43,7 +42,7 @@ def download(tmp_path, place, place_exam):
 def test_a_picai_download(source, simulated, download):
     if simulated:
         (download / "simulation.json").write_text("{}")
-    first, second, unmasked = find_entries(download / source)
+    first, second, unmasked = find_inputs(download / source)
     assert (first.labels.patient, second.labels.patient) == ("10000", "10000")
     assert (second.labels.lesion_mask.parent.name, second.labels.positive) == ("Pooch25", True)
     assert second.labels.gland_mask.name == "10000_1000001.nii.gz"
@@ -57,13 +56,13 @@ def test_an_nnunet_task(tmp_path, place):
             place(scan, tmp_path / f"imagesTr/{case}_000{channel}.nii.gz")
     place("t2w", tmp_path / "imagesTs/10002_1000002_0000.nii.gz")
     mask = place("lesion", tmp_path / "labelsTr/10000_1000000.nii.gz")
-    labelled, unlabelled = find_entries(tmp_path)
+    labelled, unlabelled = find_inputs(tmp_path)
     assert (labelled.labels.patient, labelled.labels.lesion_mask) == ("10000", mask)
     assert labelled.source.paths["adc"].name == "10000_1000000_0001.nii.gz"
     assert unlabelled.reason is Reason.UNLABELLED
 
 
-def test_prostate158(tmp_path, place):
+def test_prostate158(tmp_path, place, t2w_grid):
     folder = tmp_path / "prostate158_train/prostate158_train"
     files = {"t2": "t2w", "adc": "adc", "dwi": "hbv", "t2_anatomy_reader1": "zones"}
     rows = {}
@@ -74,10 +73,13 @@ def test_prostate158(tmp_path, place):
     header = ",".join(["ID", *files, "adc_tumor_reader1", "adc_tumor_reader2"])
     (folder / "train.csv").write_text(f"{header}\n{rows[20]},\n{rows[21]},\n")
     (folder / "valid.csv").write_text(f"{header}\n{rows[22]},,\n")
-    found = entries(tmp_path)
-    assert list(entries(folder / "valid.csv")) == ["22"]
-    exam = to_working_grid(found["20"].source.read().exam)
-    annotated = {name: annotate(entry.labels, Legend(), exam) for name, entry in found.items()}
+    (test := tmp_path / "prostate158_test").mkdir()
+    (test / "test.csv").write_text(f"{header}\n{rows[20].replace('20', '1', 1)},\n")
+    found = inputs(tmp_path)
+    assert list(inputs(test)) == ["1"], "the test studies are used only where they are alone"
+    assert list(inputs(folder / "valid.csv")) == ["22"]
+    files = {name: asdict(case.labels) for name, case in found.items()}
+    annotated = {name: read_back(t2w_grid, **files[name]) for name in files}
     kinds = {name: case.annotation for name, case in annotated.items()}
     assert kinds == {"20": Annotation.MASK, "21": Annotation.NEGATIVE, "22": Annotation.NEGATIVE}
     labels = annotated["20"].labels
@@ -101,7 +103,7 @@ def test_a_manifest_as_spreadsheets_save_it(resave, tmp_path, place, place_exam)
     place_exam(tmp_path, "a")
     mask = place("lesion", tmp_path / "masks/a.nii.gz")
     (tmp_path / "cohort.csv").write_bytes(resave(MANIFEST).encode())
-    masked, negative, unknown = find_entries(tmp_path / "cohort.csv")
+    masked, negative, unknown = find_inputs(tmp_path / "cohort.csv")
     assert (masked.name, masked.labels.patient, masked.labels.lesion_mask) == ("007", "0012", mask)
     assert (masked.labels.positive, masked.labels.clinical.density) == (True, 0.15)
     assert (negative.name, negative.labels.patient, negative.labels.positive) == ("08", "0012", False)
@@ -115,7 +117,7 @@ def test_a_faulty_row_costs_only_its_case(change, cause, tmp_path, place, place_
     place_exam(tmp_path, "a")
     place("lesion", tmp_path / "masks/a.nii.gz")
     (tmp_path / "cohort.csv").write_text(MANIFEST.replace(*change))
-    faulty, negative, _ = find_entries(tmp_path / "cohort.csv")
+    faulty, negative, _ = find_inputs(tmp_path / "cohort.csv")
     assert faulty.reason is Reason.FAILED and "cohort.csv, line 2" in faulty.detail and cause in faulty.detail
     assert negative.labels.positive is False
 
@@ -123,7 +125,7 @@ def test_a_faulty_row_costs_only_its_case(change, cause, tmp_path, place, place_
 def test_two_rows_of_one_name_are_two_cases_of_one_patient(tmp_path, place_exam):
     place_exam(tmp_path, "a")
     (tmp_path / "cohort.csv").write_text("case,t2w,adc,cspca\n" + "x,a_t2w.mha,a_adc.mha,no\n" * 2)
-    first, second = find_entries(tmp_path / "cohort.csv")
+    first, second = find_inputs(tmp_path / "cohort.csv")
     assert first.name != second.name and first.labels.patient == second.labels.patient
 
 
@@ -133,7 +135,7 @@ def test_a_table_names_patients_and_negatives_for_a_folder(tmp_path, place_exam)
     (table := tmp_path / "labels.csv").write_text(
         "case,patient,cspca\nfirst,P1,no\nSecond,P1,no\n7,,no\ntwice,,no\ntwice,,yes\n"
     )
-    found = entries(tmp_path / "exams", labels=table)
+    found = inputs(tmp_path / "exams", labels=[table])
     assert [(found[case].labels.patient, found[case].labels.positive) for case in ("first", "second")] == [
         ("P1", False)
     ] * 2
@@ -146,7 +148,7 @@ def test_scribbles_may_lie_among_the_scans_and_a_stray_one_is_a_failure(tmp_path
         place("t2w", tmp_path / case / "t2.mha"), place("adc", tmp_path / case / "adc.mha")
     scribbles = place("lesion", tmp_path / "a/Untitled.nii.gz")
     place("lesion", tmp_path / "c.nii.gz")
-    found = entries(tmp_path, scribbles=tmp_path)
+    found = inputs(tmp_path, scribbles=tmp_path)
     assert found["a"].labels.scribbles == (scribbles,)
     assert (found["b"].reason, found["c"].reason) == (Reason.UNLABELLED, Reason.FAILED)
 
@@ -155,19 +157,46 @@ def test_a_stray_scribble_file_is_told_the_name_that_it_probably_means(tmp_path,
     for case in ("exam1", "exam12", "exam2"):
         place_exam(tmp_path / "exams", case)
     place("lesion", tmp_path / "scribbles/exam12-label.nrrd")
-    assert "such as exam12." in entries(tmp_path / "exams", scribbles=tmp_path / "scribbles")["exam12-label"].detail
+    assert "such as exam12." in inputs(tmp_path / "exams", scribbles=tmp_path / "scribbles")["exam12-label"].detail
 
 
 def test_dicom_studies_of_one_patient_share_a_hashed_id(tmp_path):
     for study in "12":
         write_study(tmp_path / "export" / study, phantom().exam, study=study, tags={"PatientID": "MRN4711"})
     (table := tmp_path / "labels.csv").write_text("accession_number,patient_id,cspca\nA1,MRN4711,no\nA2,,no\n")
-    first, second = find_entries(tmp_path / "export", labels=table)
+    first, second = find_inputs(tmp_path / "export", labels=[table])
     assert first.labels.patient == second.labels.patient
     assert "4711" not in first.labels.patient
+
+
+def test_a_patient_column_wins_over_dicom_ids_and_names(tmp_path, place_exam):
+    for study in "123":
+        write_study(tmp_path / "export" / study, phantom().exam, study=study, tags={"PatientID": "ANONYMOUS"})
+    (table := tmp_path / "labels.csv").write_text("accession,patient,cspca\nA1,Ann,no\nA2,Ann,no\nA3,Bo,no\n")
+    patients = {
+        case.source.identity.accession_number: case.labels.patient
+        for case in find_inputs(tmp_path / "export", labels=[table])
+    }
+    assert patients["A1"] == patients["A2"] != patients["A3"] and "Ann" not in patients["A1"]
+    for case in ("P07_1", "P07_2", "P08_1", "P08_2"):
+        place_exam(tmp_path / "exams", case)
+    table.write_text("case,patient,cspca\nP07_1,A,no\nP07_2,B,no\nP08_1,C,no\nP08_2,,no\n")
+    assert [case.labels.patient for case in find_inputs(tmp_path / "exams", labels=[table])] == ["A", "B", "C", "C"]
+
+
+def test_a_series_table_chooses_the_scans(tmp_path):
+    exam = phantom().exam
+    write_study(tmp_path / "export", exam)
+    write_series(tmp_path / "export", exam.t2w, T2W, number=14)
+    (table := tmp_path / "labels.csv").write_text("accession,cspca\nA1,no\n")
+    (usual,) = find_inputs(tmp_path / "export", labels=[table])
+    for number in (4, 14):
+        (series := tmp_path / "series.csv").write_text(f"case,t2w\n{usual.name},{number}\n")
+        (chosen,) = find_inputs(tmp_path / "export", labels=[table], series=series)
+        assert f"series {number}" in chosen.source.choices["t2w"].source
 
 
 @pytest.mark.parametrize("option", ["labels", "scribbles"])
 def test_a_mistyped_path_is_refused(option, download):
     with pytest.raises(InputError, match="nowhere"):
-        find_entries(download, **{option: download / "nowhere"})
+        find_inputs(download, **{option: [download / "nowhere"] if option == "labels" else download / "nowhere"})
