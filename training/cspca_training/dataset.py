@@ -30,12 +30,19 @@ from cspca.imaging.clinical import MOST_LONE_DENSITY, Clinical
 from cspca.imaging.geometry import NOTHING, Geometry, Mask, Region
 from cspca.imaging.working import FINE_SPACING, SPACING, WorkingExam, working_grid
 from cspca.system.storage import read_versioned, whole_file
-from cspca_training.labels.grids import respaced_lesions, respaced_region, respaced_scribbles, respaced_slices, without
+from cspca_training.labels.grids import (
+    respaced_lesions,
+    respaced_region,
+    respaced_scribbles,
+    respaced_slices,
+    unmarked_slices,
+    without,
+)
 
 FORMAT_VERSION = 2
 INDEX_NAME = "dataset.json"
-CHANNELS_NAMES = {SPACING: "channels.npy", FINE_SPACING: "channels-fine.npy"}
-LABELS_NAMES = {SPACING: "labels.npz", FINE_SPACING: "labels-fine.npz"}
+CHANNELS_NAMES: Mapping[tuple[float, ...], str] = {SPACING: "channels.npy", FINE_SPACING: "channels-fine.npy"}
+LABELS_NAMES: Mapping[tuple[float, ...], str] = {SPACING: "labels.npz", FINE_SPACING: "labels-fine.npz"}
 TRUTH_NAME = "truth.npz"
 
 
@@ -261,7 +268,7 @@ def _respaced(labels: Labels, case: Case, source: Geometry) -> Labels:
     move_gland = respaced_scribbles if case.gland_source is GlandSource.SCRIBBLES else respaced_region
     lesion = move_lesions(labels.lesion, source, case.grid)
     benign = respaced_scribbles(labels.benign, source, case.grid)
-    unmarked = ~lesion.dense(case.grid.shape).any(axis=(1, 2))
+    unmarked = unmarked_slices(lesion, case.grid)
     known = case.annotation.is_complete or respaced_slices(labels.lesion_free, source, case.grid)
     return Labels(
         lesion=lesion,

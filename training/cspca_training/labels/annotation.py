@@ -11,7 +11,7 @@ from cspca.imaging.components import components
 from cspca.imaging.geometry import NOTHING, Geometry, Region, union
 from cspca_training.dataset import Annotation, GlandSource, Labels, Truth
 from cspca_training.labels.drawing import Drawing, ScanGrids
-from cspca_training.labels.grids import HALF, in_view, without
+from cspca_training.labels.grids import HALF, in_view, unmarked_slices, without
 from cspca_training.labels.labelling import CaseLabels, Unlabelled
 from cspca_training.labels.legend import Legend, Meaning
 from cspca_training.labels.masks import (
@@ -63,7 +63,7 @@ class Annotated:
             lesion=lesion,
             gland=self._traced(self.scribbles.gland, grid) if is_scribbled else self.gland.resampled(grid),
             peripheral_zone=self.peripheral_zone.resampled(grid),
-            lesion_free=~lesion.dense(grid.shape).any(axis=(1, 2)) & self.annotation.is_complete,
+            lesion_free=unmarked_slices(lesion, grid) & self.annotation.is_complete,
             benign=without(self._traced(self.scribbles.benign, grid), lesion),
             scribbles=scribbles if has_mask else NOTHING,
         )

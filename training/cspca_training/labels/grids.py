@@ -39,6 +39,11 @@ def in_view(region: Region, grid: Geometry) -> Region:
     return Region.of(region.within(box), box.start)
 
 
+def unmarked_slices(region: Region, grid: Geometry) -> Mask:
+    """(z,) the slices in which a region has no voxel."""
+    return np.asarray(~region.dense(grid.shape).any(axis=(1, 2)))
+
+
 def without(region: Region, other: Region) -> Region:
     """The voxels of a region that are not in another."""
     return Region.of(region.mask & ~other.within(region.box), region.box.start)

@@ -128,7 +128,7 @@ def _scribbles_beside(exams: Sequence[ListedExam], folder: Path) -> dict[str, tu
 
 
 def _reviews(results: Sequence[Path], names: set[str]) -> Mapping[str, list[Path]]:
-    reviews = defaultdict(list)
+    reviews: defaultdict[str, list[Path]] = defaultdict(list)
     for folder in results:
         files = review_files(folder)
         if not files:

@@ -97,7 +97,8 @@ def prepare(
     staged = _finished([case for case in inputs if case.name not in kept], settings, staging.folder)
     pending = [case for case in inputs if case.name not in kept and case.name not in staged]
     log.info("Preparing %d cases; %d more are up to date.", len(pending), len(inputs) - len(pending))
-    outcomes = [*(case for case in found if isinstance(case, Exclusion)), *kept.values(), *staged.values()]
+    outcomes: list[CaseRecord | Exclusion] = [*kept.values(), *staged.values()]
+    outcomes += [case for case in found if isinstance(case, Exclusion)]
     if pending:
         count = min(workers or min(allowed_cores(), MOST_WORKERS), len(pending))
         with Workers(count, tracebacks=tracebacks) as pool:

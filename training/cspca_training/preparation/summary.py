@@ -14,8 +14,20 @@ from cspca_training.preparation.plots import PLOT_NAME, plot_measures
 from cspca_training.preparation.record import CaseRecord
 
 TABLE_NAME = "cases.csv"
-COLUMNS = ("case", "status", "patient", "fold", "annotation", "lesions", "gland", "psa_density", "notes")
-COLUMNS += ("proposed", "flags", "duplicates")
+COLUMNS = (
+    "case",
+    "status",
+    "patient",
+    "fold",
+    "annotation",
+    "lesions",
+    "gland",
+    "psa_density",
+    "notes",
+    "proposed",
+    "flags",
+    "duplicates",
+)
 ANNOTATIONS = {
     Annotation.MASK: "with masks",
     Annotation.SCRIBBLES: "with scribbles",
