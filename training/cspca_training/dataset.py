@@ -154,7 +154,7 @@ class Labels:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Truth:
-    """What predictions are scored against, on the T2's grid. Nothing in it is model-labelled by cspca."""
+    """What predictions are scored against, on the T2's grid. It holds only what the user gave."""
 
     lesion: Region
     gland: Region

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,6 +16,8 @@ from cspca.imaging.components import components
 from cspca.imaging.geometry import Box, Region, union
 from cspca.imaging.lesion import Lesion
 from cspca.imaging.working import FINE_SPACING
+from cspca.model.manifest import model_folder
+from cspca.model.training_exams import TrainingExams
 from cspca.review.core import core_of
 from cspca.system.quiet import import_quietly
 from cspca.writers.report.extent import Extent
@@ -27,12 +30,15 @@ from cspca_training.preparation.case import Draft
 if TYPE_CHECKING:
     from cspca.detector import Detector
 
+log = logging.getLogger(__name__)
+
 
 class ModelLabeller:
     """Adds model labels to drafts. `scribbler` is the model that scribbles lesions, if any does."""
 
     def __init__(self, scribbler: str | PathLike[str] | None) -> None:
         self._scribbler = None if scribbler is None else _load(scribbler)
+        self._trained = None if scribbler is None else TrainingExams.open(model_folder(scribbler))
 
     @property
     def digest(self) -> str | None:
@@ -44,6 +50,15 @@ class ModelLabeller:
         if self._scribbler and draft.annotated.annotation is Annotation.POSITIVE:
             draft = _with_scribbles(draft, self._scribbler)
         return draft
+
+    def warn_of_leaks(self, cases: Sequence[Case]) -> None:
+        """Warn if the scribbles carry knowledge of exams that the folds will be scored on."""
+        if not self._trained or not any(case.annotation is Annotation.MODEL_SCRIBBLES for case in cases):
+            return
+        folds = [member.fold for member in self._trained.manifest.members]
+        seen = sum(bool(self._trained.trained_on(case.voxel_hash, folds, names=[case.name])) for case in cases)
+        if seen:
+            log.warning("The model that scribbled has trained on %d of these exams, which flatters their scores.", seen)
 
     @cached_property
     def _starter(self) -> Detector:
@@ -82,7 +97,7 @@ def _with_scribbles(draft: Draft, detector: Detector) -> Draft:
     rejected = annotated.scribbles.benign
     candidates = [each for each in prediction.lesions if without(each.region, rejected).voxels == each.region.voxels]
     lesions = best_lesions(candidates, wanted) if prediction.findings.is_determined else []
-    note = f"The model {detector.identity} scribbled {len(lesions)} of its {wanted} lesions."
+    note = f"Lesions scribbled by the model {detector.identity.digest}: {len(lesions)} of {wanted}."
     if lesions:
         scribbles = Scribbles(lesion=union(_core(lesion, draft.case) for lesion in lesions))
         annotated = replace(annotated, annotation=Annotation.MODEL_SCRIBBLES, scribbles=annotated.scribbles | scribbles)

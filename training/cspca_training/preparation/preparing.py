@@ -106,6 +106,7 @@ def prepare(
 
     summary = _commit(_without_suspect_masks(outcomes), split, staging, kept=set(kept))
     summary.write(Dataset.open(output))
+    labeller.warn_of_leaks(summary.cases)
     return summary
 
 
