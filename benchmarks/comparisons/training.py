@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 from monai.networks.nets import DynUNet
@@ -11,12 +12,12 @@ from comparisons.inputs import Inputs
 from comparisons.machine import CPU, operations, operations_a_second
 from comparisons.table import Row
 from cspca_training.dataset import Dataset
-from cspca_training.network.dynunet import build_network
 from cspca_training.network.losses import loss_terms
 from cspca_training.recipe import Recipe, load_recipe
 from cspca_training.sampling.bank import Bank
 from cspca_training.sampling.sampler import Sampler
-from cspca_training.train.step import Stepper
+from cspca_training.train.fitting.learner import segmentation_learner
+from cspca_training.train.fitting.step import TrainingStep
 
 RECIPES = ("paper-2d-cb", "paper-3d-cb")
 
@@ -49,10 +50,15 @@ def compare_steps(
 
 def our_step(dataset, recipe, device, *, full_precision=False):
     """A step as `cspca train` takes it in a full-length fold, drawing its batch too."""
-    sampler = Sampler(Bank.load(dataset, dataset.cases, recipe, device), recipe, size=recipe.schedule.batch)
-    network = build_network(recipe).to(device)
-    stepper = Stepper(network, sampler.draw, recipe, compiled=device.type == "cuda", full_precision=full_precision)
-    return lambda: stepper(recipe.schedule.learning_rate)
+
+    def float32_terms(network, batch):
+        return loss_terms(network(batch.inputs).contiguous().flatten(2), batch.targets, recipe.loss)
+
+    learner = segmentation_learner(dataset, dataset.cases, recipe, device, batch=recipe.schedule.batch)
+    if full_precision:
+        learner = replace(learner, loss_terms=float32_terms)
+    step = TrainingStep(learner, recipe.schedule, compiled=device.type == "cuda")
+    return lambda: step(recipe.schedule.learning_rate)
 
 
 def plain_step(dataset, recipe, device):

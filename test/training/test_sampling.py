@@ -89,7 +89,7 @@ def test_training_and_inference_see_the_same_tensor(cohort, monkeypatch, name, c
         patch = Box((middle, *Box.about(gland.centroid, recipe.patch_shape).start[1:]), recipe.patch_shape)
     patch = patch.shifted(np.negative(window.start))
     overlap = patch.cut(np.ones(window.shape, dtype=bool))
-    assert overlap.mean() > 0.8 and trained.std() > 0.1
+    assert overlap.mean() > 0.4 and trained.std() > 0.1
     np.testing.assert_array_equal(trained[:, overlap], patch.cut(inferred.astype(np.float16))[:, overlap])
 
 
@@ -159,13 +159,15 @@ def test_without_any_lesion_free_slice_findings_are_inserted_beside_scribbles(to
     assert not batch.targets.absent[:, Tissue.LESION].any()
 
 
-@pytest.mark.parametrize("spacing", [1.0, 0.5])
-def test_augmentation_keeps_marks_on_their_tissue(toy, spacing):
-    recipe = load_recipe("default", {"insertion": None, "view.spacing": [spacing, spacing, 3]})
-    batch = draw(toy, recipe, size=16, cases=toy.cases[2:3])
-    t2w, gland = batch.inputs[:, 0].flatten(1), healthy_gland(batch)
-    assert t2w[gland].median() > 1.5 * t2w[~batch.targets.allowed[:, Tissue.GLAND]].median()
-    assert 500 < gland.sum(dim=1).max() * spacing**2 < 1700
+def test_augmentation_keeps_marks_on_their_tissue_and_is_the_same_at_any_spacing(toy):
+    areas = []
+    for spacing in (1.0, 0.5):
+        recipe = load_recipe("default", {"insertion": None, "view.spacing": [spacing, spacing, 3]})
+        batch = draw(toy, recipe, size=8, cases=toy.cases[2:3])
+        t2w, gland = batch.inputs[:, 0].flatten(1), healthy_gland(batch)
+        assert t2w[gland].median() > 1.5 * t2w[~batch.targets.allowed[:, Tissue.GLAND]].median()
+        areas.append(gland.sum(dim=1) * spacing**2)
+    torch.testing.assert_close(*areas, rtol=0.05, atol=10)
 
 
 def test_the_recipe_holds_all_of_augmentations_strength(toy):

@@ -24,7 +24,7 @@ Shape = tuple[int, ...]
 def build_network(recipe: Recipe) -> DynUNet:
     """A freshly initialised network, in channels-last layout."""
     architecture = recipe.network
-    kernels, strides = _kernels_and_strides(architecture, recipe.view.dimensions)
+    kernels, strides = kernels_and_strides(architecture, recipe.view.dimensions)
     biases = [math.log(prior) for prior in CLASS_PRIORS]
     if architecture.zones:
         biases.append(math.log(ZONE_PRIOR / (1 - ZONE_PRIOR)))
@@ -52,7 +52,7 @@ def build_network(recipe: Recipe) -> DynUNet:
     return network
 
 
-def _kernels_and_strides(architecture: Architecture, dimensions: int) -> tuple[list[Shape], list[Shape]]:
+def kernels_and_strides(architecture: Architecture, dimensions: int) -> tuple[list[Shape], list[Shape]]:
     """Those of each level, as (y, x) or (z, y, x)."""
     kernels: list[Shape] = []
     strides: list[Shape] = []

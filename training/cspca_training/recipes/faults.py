@@ -10,6 +10,7 @@ from msgspec import inspect
 
 UNKNOWN_FIELD = re.compile(r"Object contains unknown field `(.*?)`(?: - at `\$\.(.*)`)?$", re.DOTALL)
 PLACE = re.compile(r" - at `\$\.([\w.]+)[^`]*`$")
+LEAST_LIKENESS = 0.7
 HUGE = 1e5
 """An upper limit from here on only keeps out infinity, and is not worth saying."""
 
@@ -32,9 +33,12 @@ def describe_fault(error: msgspec.ValidationError, fields: dict[str, Any], kind:
 
 
 def _describe_unknown(name: str, kind: type) -> str:
-    known = list(_field_types(kind))
-    misplaced = [other for other in known if other.rpartition(".")[2] == name.rpartition(".")[2]]
-    similar = misplaced or difflib.get_close_matches(name, known, n=1, cutoff=0.8)
+    """Suggest the field of that name in another table, or else one of a similar name in the same table."""
+    table, _, field = name.rpartition(".")
+    known = [other.rpartition(".") for other in _field_types(kind)]
+    elsewhere = ["".join(parts) for parts in known if parts[2] == field]
+    beside = {parts[2]: "".join(parts) for parts in known if parts[0] == table}
+    similar = elsewhere or [beside[other] for other in difflib.get_close_matches(field, beside, cutoff=LEAST_LIKENESS)]
     return f"there is no field {name}" + (f", but there is {similar[0]}" if similar else "")
 
 
