@@ -112,24 +112,24 @@ def test_the_plan_says_when_whole_masks_become_scribbles(toy):
     assert "Add negative exams" in label_notes(toy, [SCRIBBLED], load_recipe("default"))[0]
 
 
-def ruled_out_shares(cases, strategies):
-    """For each strategy, the share of the voxels of PI-CAI's lesion masks that `default` does not let be lesion."""
-    ruled_out, total = dict.fromkeys(strategies, 0), 0
+def ruled_out_shares(cases, variants):
+    """For each set of overrides to `default`, the share of the voxels of lesion masks that may not be lesion."""
+    ruled_out, total = np.zeros(len(variants)), 0
     for number, files in enumerate(cases):
         gland = read_mask(files.gland_mask)
         grid = working_grid(gland.geometry)
         lesion = read_lesion_mask(files).on(grid)
         labels = Labels(lesion=lesion, gland=gland.resampled(grid), peripheral_zone=NOTHING, lesion_free=np.zeros(0))
         case = msgspec.structs.replace(POSITIVE, name=str(number), grid=grid, native=gland.geometry)
+        known = [Known(case, labels, box=lesion.box, **overrides) for overrides in variants]
+        ruled_out += [np.count_nonzero(lesion.mask & ~one.may_be_lesion) for one in known]
         total += lesion.voxels
-        for strategy in strategies:
-            known = Known(case, labels, box=lesion.box, scribbles=strategy)
-            ruled_out[strategy] += np.count_nonzero(lesion.mask & ~known.may_be_lesion)
-    return {strategy: count / total for strategy, count in ruled_out.items()}
+    return ruled_out / total
 
 
 def test_hardly_any_real_lesion_is_ruled_out(shared):
     cases = read_picai_labels(shared / "data/picai_labels").values()
     positives = [case for case in cases if case.positive and case.lesion_mask and case.gland_mask]
-    shares = ruled_out_shares(random.Random(0).sample(positives, 30), list(Strategy))
-    assert max(shares.values()) < 0.02, shares
+    variants = [{"gland_margin_mm": 0, "scribble_reach_mm": 0}, *({"scribbles": strategy} for strategy in Strategy)]
+    in_the_gland_mask_alone, *shares = ruled_out_shares(random.Random(0).sample(positives, 30), variants)
+    assert max(shares) < 0.02 < in_the_gland_mask_alone
