@@ -160,6 +160,17 @@ def test_a_second_tab_and_a_closed_one_lose_nothing(page, address, folder):
     assert kinds(folder, "none") == [Stroke, Stroke]
 
 
+def test_a_tab_that_is_out_of_date_cannot_clear_an_accepted_candidate(page, address, folder):
+    other = page.context.new_page()
+    for tab in (page, other):
+        open_case(tab, address, "one")
+    press(other, "y")
+    wait_until_saved(other)
+    press(page, "c")
+    expect(page.locator("#hint")).to_contain_text("Another tab")
+    assert kinds(folder, "one") == [Accepted, Rejected]
+
+
 def test_a_killed_server_is_reported_and_loses_nothing(page, results):
     with reviewing(results) as address:
         open_case(page, address, "two")

@@ -25,12 +25,14 @@ class Edit(Struct, frozen=True, kw_only=True):
     Attributes:
         id: Tells an edit that is sent again from a new one.
         marks: The marks to put in, by identifier, and None for those to erase.
+        yields: Whether marks that are there already stand, as they do against a verdict on all candidates at once.
         status: None leaves it as it is, if the marks allow that.
     """
 
     id: str
     candidates_hidden: bool
     marks: dict[str, Mark | None] = {}
+    yields: bool = False
     status: ReviewStatus | None = None
 
 
@@ -62,7 +64,8 @@ class MarksStore:
 
 
 def edited(before: Marks, edit: Edit) -> Marks:
-    marks = {name: mark for name, mark in (before.marks | edit.marks).items() if mark}
+    merged = edit.marks | before.marks if edit.yields else before.marks | edit.marks
+    marks = {name: mark for name, mark in merged.items() if mark}
     has_lesion = any(not isinstance(mark, Rejected) for mark in marks.values())
     status = edit.status or before.status
     if status is (ReviewStatus.CLEAR if has_lesion else ReviewStatus.POSITIVE):

@@ -1,7 +1,6 @@
 """Serving the review page."""
 
 import logging
-import os
 import secrets
 import socket
 import tempfile
@@ -43,7 +42,8 @@ class ReviewServer:
             listener = socket.create_server((host, port))
         except OSError as cause:
             remedy = "choose another --port" if host == LOOPBACK else "check --host, or choose another --port"
-            raise CspcaError(f"Cannot listen on {host}:{port} ({os.strerror(cause.errno or 0)}): {remedy}.") from cause
+            reason = str(cause.strerror).partition(" (")[0]
+            raise CspcaError(f"Cannot listen on {host}:{port} ({reason}): {remedy}.") from cause
         name = LOOPBACK if host == EVERY_ADDRESS else host.lower()
         secret = secrets.token_urlsafe(16)
         app = review_app(work, secret=secret, hosts={LOOPBACK, "localhost", name})

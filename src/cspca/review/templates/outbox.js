@@ -6,7 +6,7 @@
  * @typedef {Stroke | Verdict} Mark
  * @typedef {{case: string, voxel_hash: string, centre_mm: number[]}} ReviewedExam
  * @typedef {{exam: ReviewedExam, status: string, marks: Record<string, Mark>}} Marks
- * @typedef {{marks?: Record<string, Mark | null>, status?: string}} Change
+ * @typedef {{marks?: Record<string, Mark | null>, yields?: boolean, status?: string}} Change
  * @typedef {Change & {id: string, candidates_hidden: boolean}} Edit
  * @typedef {{exam: ReviewedExam, edit: Edit}} Letter
  */

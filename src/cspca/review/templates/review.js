@@ -105,7 +105,8 @@ class Review {
   change(sheet, change) {
     const before = sheet.marks;
     const marks = Object.fromEntries(Object.keys(change.marks ?? {}).map(id => [id, before.get(id) ?? null]));
-    this.undoing.push({exam: sheet.saved.exam, change: {marks, status: sheet.saved.status}});
+    const status = change.status || FINISHED.includes(sheet.saved.status) ? sheet.saved.status : undefined;
+    this.undoing.push({exam: sheet.saved.exam, change: {marks, status}});
     return this.post(sheet.saved.exam, change);
   }
 
@@ -128,7 +129,7 @@ class Review {
   /** @param {Sheet} sheet */
   acceptSuspicious(sheet) {
     const suspicious = sheet.undecided().filter(candidate => candidate.suspicious);
-    if (suspicious.length) this.change(sheet, {marks: sheet.verdicts(suspicious, "accepted")});
+    if (suspicious.length) this.change(sheet, {marks: sheet.verdicts(suspicious, "accepted"), yields: true});
     else this.hint("No suspicious candidate is left to accept.");
   }
 
@@ -148,7 +149,7 @@ class Review {
   /** @param {Sheet} sheet */
   clear(sheet) {
     if (sheet.hasLesion) this.hint("A lesion is marked. Erase or reject it first, or press Enter to finish.");
-    else this.leave(sheet, {marks: sheet.verdicts(sheet.undecided(), "rejected"), status: "clear"});
+    else this.leave(sheet, {marks: sheet.verdicts(sheet.undecided(), "rejected"), yields: true, status: "clear"});
   }
 
   /** Set the status, and once that is saved go on to the next exam. @param {Sheet} sheet @param {Change} change */

@@ -75,8 +75,8 @@ class Sheet {
   /** @param {Candidate | undefined} candidate */
   select(candidate) {
     this.selected = candidate ?? this.selected;
-    this.draw();
     if (candidate) this.viewer.goTo(candidate);
+    this.draw();
   }
 
   /** @param {number} rows */

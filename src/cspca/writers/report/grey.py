@@ -11,7 +11,7 @@ ADC_STEP = 10.0
 """The ADC of one grey level, in 10⁻⁶ mm²/s."""
 ADC_WINDOW = (200.0, 2400.0)
 """The same for every exam, so that equally dark means equally restricted."""
-WHITE_OVER_MEDIAN = 2.4
+WHITE_OVER_MEDIAN = 2.6
 WHITE_LEVEL = 170
 """The grey level that is first shown as white. Those above it are there for a reader who widens the window."""
 SAMPLE_STRIDE = 23

@@ -45,6 +45,7 @@ class Panel {
     this.ramps = ["R", "G", "B"].map(channel => svgElement(`feFunc${channel}`, {type: "linear"}));
     filter.appendChild(svgElement("feComponentTransfer", {})).append(...this.ramps);
     this.scan = scan;
+    this.slice = -1;
     this.window = scan.window;
     this.image = svgElement("image", {width, height, preserveAspectRatio: "none", filter: `url(#${id})`});
     this.outlines = svgElement("g", {class: "outlines"});
@@ -58,6 +59,14 @@ class Panel {
     const texts = labels.map(([place, text]) => htmlElement("span", place, text));
     this.element = htmlElement("div", `panel ${scan.scan}`, this.svg, ...texts, this.reading, this.ruler);
     this.setWindow(scan.window);
+  }
+
+  /** @param {number} slice */
+  show(slice) {
+    if (slice === this.slice) return;
+    this.slice = slice;
+    this.image.setAttribute("href", this.scan.slices[slice]);
+    this.describe();
   }
 
   /** @param {number[]} window The grey levels to show as black and white. */

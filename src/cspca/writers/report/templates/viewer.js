@@ -28,6 +28,8 @@ class Viewer {
     this.side = this.width;
     /** @type {Shape[]} What is outlined besides the gland. */
     this.shapes = [];
+    /** @type {WeakMap<Extent, (Outline | null)[]>} By slice, as far as they have been traced. */
+    this.outlines = new WeakMap();
     /** @type {(() => void)[]} Called whenever a slice has been drawn. */
     this.listeners = [];
     root.replaceChildren(...this.panels.map(panel => panel.element));
@@ -58,9 +60,8 @@ class Viewer {
     const drawn = gland ? [svgElement("path", {d: gland.path, style: "stroke: var(--gland); opacity: .7"})] : [];
     drawn.push(...this.shapes.flatMap(shape => this.drawn(shape)));
     for (const panel of this.panels) {
-      panel.image.setAttribute("href", panel.scan.slices[this.slice]);
+      panel.show(this.slice);
       panel.outlines.replaceChildren(...drawn.map(element => element.cloneNode(true)));
-      panel.describe();
     }
     this.panels[0].reading.textContent = this.data.slice_names[this.slice];
     for (const listener of this.listeners) listener();
@@ -68,7 +69,9 @@ class Viewer {
 
   /** @param {Extent} extent */
   outline(extent) {
-    return outlineOf(extent, this.placeOf(extent.grid.origin), this.slice);
+    const traced = this.outlines.get(extent) ?? [];
+    this.outlines.set(extent, traced);
+    return traced[this.slice] ??= outlineOf(extent, this.placeOf(extent.grid.origin), this.slice);
   }
 
   /** A shape's outline, with its label on the side that faces away from the middle. @param {Shape} shape */
