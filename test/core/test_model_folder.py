@@ -2,6 +2,7 @@ import json
 import shutil
 
 import pytest
+import torch
 
 from cspca import CspcaError, Detector
 from cspca.model.manifest import STARTER_MODEL
@@ -72,3 +73,21 @@ def test_a_containers_cpu_quota_is_respected(tmp_path, monkeypatch, files, cores
     monkeypatch.setattr(hardware, "CGROUP", tmp_path)
     monkeypatch.setattr(hardware.os, "sched_getaffinity", lambda _: range(8), raising=False)
     assert hardware.allowed_cores() == cores
+
+
+@pytest.fixture
+def gpu_without_kernels(monkeypatch):
+    def launch(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "Tesla V100")
+    monkeypatch.setattr(torch, "ones", launch)
+
+
+def test_a_gpu_that_torch_has_no_kernels_for_is_not_used(gpu_without_kernels, caplog):
+    assert hardware.select_device("auto").type == "cpu"
+    assert "cannot run on the Tesla V100, so the CPU is used" in caplog.text
+    with pytest.raises(CspcaError, match="cannot run on the Tesla V100"):
+        hardware.select_device("cuda")

@@ -6,7 +6,7 @@ import torch
 from cspca import Detector
 from cspca.phantom import phantom
 from cspca_training.evaluation.scoring import score_predictions
-from cspca_training.train import fold as fitting
+from cspca_training.train.fitting.checkpoint import FoldState
 from cspca_training.train.run import FoldFolder
 from cspca_training.train.training import train
 from same_result import assert_same
@@ -26,15 +26,14 @@ def test_cuda_agrees_with_float32_on_the_cpu(full_precision):
 
 def test_an_interrupted_graph_resumes_and_learns(toy, tmp_path, monkeypatch):
     recipe = tiny_recipe(network__filters=[16, 16, 16], schedule__batch=16, schedule__steps=400)
-    save = fitting._save
+    save = FoldState.save
 
     def save_and_stop(*arguments):
         save(*arguments)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(fitting, "CHECKPOINT_SECONDS", 0)
-        patch.setattr(fitting, "_save", save_and_stop)
+        patch.setattr(FoldState, "save", save_and_stop)
         train(toy.folder, tmp_path, recipe, folds=[0])
     assert FoldFolder(tmp_path, 0).checkpoint.exists()
     train(toy.folder, tmp_path, recipe, folds=[0])

@@ -1,42 +1,45 @@
 """Two CPU processes under torchrun. Run as a script, this file is what each of them does."""
 
+import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from cspca import Detector
+from cspca.system.ranks import Rank
 from cspca_training.dataset import Dataset
-from cspca_training.network.dynunet import build_network
 from cspca_training.network.losses import Targets
 from cspca_training.recipe import RECIPE_NAMES
-from cspca_training.sampling.bank import Bank
-from cspca_training.sampling.sampler import Batch, Sampler
-from cspca_training.train.distributed import process_group, rank, world_size
-from cspca_training.train.step import Stepper
+from cspca_training.sampling.sampler import Batch
+from cspca_training.train.distributed import process_group
+from cspca_training.train.fitting.learner import segmentation_learner
+from cspca_training.train.fitting.step import TrainingStep
 from toy_dataset import tiny_recipe
 
 CPU = torch.device("cpu")
-NAMES = [name for name in RECIPE_NAMES if "3d" not in name]
+NAMES = [name for name in RECIPE_NAMES if name.startswith(("default", "paper-2d"))]
 
 
-def gradient(dataset, name):
-    """Of one fixed batch, from this process's share of it. In float32, rounding would hide a small fault."""
+def gradient(dataset, name, rank):
+    """Of one fixed batch, from this process's share of it.
+
+    In float32, rounding would hide a small fault. Batch statistics are shared only among GPUs, so there are none here.
+    """
     torch.manual_seed(0)
-    recipe = tiny_recipe(name, network__dropout=0, schedule__gradient_clip=None)
-    whole = Sampler(Bank.load(dataset, dataset.cases, recipe, CPU), recipe, size=6).draw()
-    share = slice(rank(), None, world_size())
+    recipe = tiny_recipe(name, network__dropout=0, network__norm="instance", schedule__gradient_clip=None)
+    learner = segmentation_learner(dataset, dataset.cases, recipe, CPU, batch=6)
+    whole, share = learner.draw(), slice(rank.number, None, rank.count)
     targets = Targets(**{key: tensor[share] for key, tensor in vars(whole.targets).items()})
-    network = build_network(recipe).double()
-    Stepper(network, lambda: Batch(inputs=whole.inputs[share].double(), targets=targets), recipe, full_precision=True)(
-        0.0
-    )
+    batch, network = Batch(inputs=whole.inputs[share].double(), targets=targets), learner.network.double()
+    TrainingStep(replace(learner, draw=lambda: batch), recipe.schedule)(0.0)
     return torch.cat([parameter.grad.flatten() for parameter in network.parameters()])
 
 
 def torchrun(*arguments, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
     local = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
@@ -46,7 +49,7 @@ def torchrun(*arguments, monkeypatch):
 def test_two_processes_have_the_gradient_of_one(toy, tmp_path, monkeypatch):
     torchrun(__file__, toy.folder, tmp_path / "gradients.pt", monkeypatch=monkeypatch)
     for name, shared in torch.load(tmp_path / "gradients.pt").items():
-        alone = gradient(toy, name)
+        alone = gradient(toy, name, Rank())
         assert (shared - alone).norm() < 1e-5 * alone.norm(), name
 
 
@@ -57,7 +60,7 @@ def test_two_processes_train_a_fold(toy, tmp_path, monkeypatch):
 
 
 if __name__ == "__main__":
-    with process_group(CPU):
-        gradients = {name: gradient(Dataset.open(Path(sys.argv[1])), name) for name in NAMES}
-        if rank() == 0:
+    with process_group(CPU) as rank:
+        gradients = {name: gradient(Dataset.open(Path(sys.argv[1])), name, rank) for name in NAMES}
+        if rank.number == 0:
             torch.save(gradients, sys.argv[2])

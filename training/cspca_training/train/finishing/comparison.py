@@ -51,9 +51,10 @@ def _found_before(job: Job, initial: InitialModel, unseen: Sequence[CaseFindings
 
 def _caveats(job: Job, manifest: Manifest, unseen: Sequence[CaseFindings]) -> Iterator[str]:
     cases = [one.case for one in unseen]
-    left_out = sum(len(job.held_out_cases(member.fold)) for member in manifest.members) - len(cases)
-    if left_out:
-        yield f"{left_out} exams are left out, since the initial model had trained on their patients."
+    held_out = sum(len(job.held_out_cases(member.fold)) for member in manifest.members)
+    if held_out > len(cases):
+        left_out = f"{held_out - len(cases)} of {held_out} held-out exams"
+        yield f"{left_out} are left out, since the initial model had trained on their patients."
     simulated = sum(case.simulated for case in cases)
     if simulated:
         yield f"{simulated} of {len(cases)} exams are simulated, so these figures say little about real exams."
