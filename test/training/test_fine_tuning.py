@@ -5,7 +5,7 @@ import safetensors.torch
 
 from cspca import CspcaError
 from cspca.model.manifest import STARTER_MODEL, read_manifest
-from cspca_training.dataset import Annotation
+from cspca_training.dataset import Annotation, Dataset
 from cspca_training.recipe import load_recipe
 from cspca_training.train.job import Job
 from cspca_training.train.run import FoldFolder
@@ -16,10 +16,11 @@ BRIEFLY = {"schedule.steps": 2, "schedule.batch": 2}
 FIRST_KERNEL = "input_block.conv1.conv.weight"
 
 
-def test_a_learning_rate_of_zero_changes_nothing_and_reports_no_difference(toy, variant, tmp_path):
-    scribbled = variant(toy, lambda case: {"annotation": Annotation.SCRIBBLES} if case.positive else {})
+def test_a_learning_rate_of_zero_changes_nothing_and_reports_no_difference(format_1, variant, tmp_path):
+    phantoms, tmp_path = Dataset.open(format_1 / "dataset"), tmp_path / "run"
+    scribbled = variant(phantoms, lambda case: {"annotation": Annotation.SCRIBBLES} if case.positive else {})
     model = train(
-        scribbled.folder, tmp_path, overrides=BRIEFLY | {"schedule.learning_rate": 0}, folds=[1], init="starter"
+        scribbled.folder, tmp_path, overrides=BRIEFLY | {"schedule.learning_rate": 0}, init="starter"
     )
     tuned, before = (safetensors.torch.load_file(one / "fold-1.safetensors") for one in (model, STARTER_MODEL))
     assert all(tuned[name].equal(tensor) for name, tensor in before.items())
@@ -27,7 +28,7 @@ def test_a_learning_rate_of_zero_changes_nothing_and_reports_no_difference(toy, 
     assert text.endswith("no difference between the new model and starter.\n")
     assert "2 of 2 exams are simulated" in text and text.index("scribbles") < text.index("AUROC")
     differences = json.loads((tmp_path / "comparison.json").read_text())["differences"]
-    assert differences["gland_dice"]["first"] > 0.5
+    assert differences["touch_ap"]["first"] > 0
     assert {one["value"] for one in differences.values()} == {0}
     assert (tmp_path / "comparison.png").stat().st_size > 5000
 

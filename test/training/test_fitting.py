@@ -107,7 +107,7 @@ def test_a_second_job_on_a_fold_is_refused(toy, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", [name for name in RECIPE_NAMES if name.startswith(("default", "paper-2d"))])
 def test_a_recipe_lowers_its_loss(toy, tmp_path, name):
-    changes = {"schedule.steps": 20, "schedule.batch": 4, "schedule.learning_rate": 0.02, "schedule.snapshots": 1}
+    changes = {"schedule.steps": 20, "schedule.batch": 4, "schedule.learning_rate": 0.05, "schedule.snapshots": 1}
     fit(toy, tmp_path, tiny_recipe(name), overrides=changes)
     first, *_, last = (sum(done.losses.values()) for done in FoldFolder(tmp_path, 0).read_fit().rounds)
     assert last < 0.9 * first
@@ -196,9 +196,8 @@ def test_exams_without_marks_are_scored_but_not_trained_on(toy, variant, tmp_pat
 
 
 def test_a_network_gets_no_zone_output_that_nothing_would_teach(toy, tmp_path):
-    has_zones = any(toy.labels(case).peripheral_zone.voxels for case in toy.cases)
-    assert load_recipe("default").network.zones
-    assert Job.of(toy.folder, tmp_path).recipe.network.zones == has_zones
+    zoned = write_toy_dataset(tmp_path / "zoned", count=2, zones=True)
+    assert [Job.of(data.folder, tmp_path / "run").recipe.network.zones for data in (toy, zoned)] == [False, True]
 
 
 def test_a_nameless_user_fits_on_a_host_without_simpleitk(toy, tmp_path):

@@ -53,13 +53,13 @@ class InitialModel:
         return replace(stored, schedule=replace(stored.schedule, steps=None))
 
     def members_for(self, recipe: Recipe) -> list[Member]:
-        """The members whose weights fit the recipe's network. Only the zone output and flip averaging may differ."""
+        """The members whose weights fit the recipe's network. The zone output and how it predicts may differ."""
         network = build_network(recipe)
         layers = trace_layers(network)
 
         def is_alike(member: Member) -> bool:
             graph = self.manifest.graphs[member.graph]
-            view = replace(graph.view, flip_averaging=recipe.view.flip_averaging)
+            view = replace(graph.view, flip_averaging=recipe.view.flip_averaging, search=recipe.view.search)
             return (view, graph.layers) == (recipe.view, layers) and fits(network, self.weights(member))
 
         members = [member for member in self.manifest.members if is_alike(member)]

@@ -29,6 +29,9 @@ from cspca_training.recipe import Recipe, recipe_from_format_1
 FORMAT_VERSION = 2
 RECORD_NAME = "run.json"
 
+PREDICTION_FIELDS = ("recipe.view.search", "recipe.view.flip_averaging")
+"""Fitting does not depend on these, so they may change while a run is under way."""
+
 Record = TypeVar("Record")
 Figures = dict[str, float]
 """A snapshot's figures on the held-out cases, by name. Those that the cases leave undefined are left out."""
@@ -167,6 +170,8 @@ def open_run(run: Path, wanted: RunRecord) -> None:
 
 
 def _differences(found: object, wanted: object, name: str) -> list[str]:
+    if name in PREDICTION_FIELDS:
+        return []
     if isinstance(found, Struct) and isinstance(wanted, Struct):
         return [
             difference

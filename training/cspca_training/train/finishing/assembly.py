@@ -45,7 +45,7 @@ def _is_written(model: Path, manifest: Manifest) -> bool:
         return False
     written = read_manifest(model)
     same_weights = [one.sha256 for one in written.members] == [one.sha256 for one in manifest.members]
-    return same_weights and written.name == manifest.name
+    return same_weights and (written.name, written.graphs) == (manifest.name, manifest.graphs)
 
 
 def _write(job: Job, unscored: Manifest) -> None:

@@ -21,8 +21,8 @@ NEW_MODEL = "the new model"
 def write_comparison(job: Job, initial: InitialModel, manifest: Manifest, unseen: Sequence[CaseFindings]) -> None:
     """Write RUN/comparison.txt, .json and .png, from the new networks' findings in cases that neither side has seen.
 
-    Only the weights differ between the sides: both have the new model's extraction, the initial model's ranking, and
-    the top lesion's score as their likelihood.
+    Only the weights differ between the sides: both have the new model's view and extraction, the initial model's
+    ranking, and the top lesion's score as their likelihood.
     """
     old_name = initial.manifest.name
     lines = [f"Each fold against the network of {old_name} that it started from, on held-out exams."]
@@ -42,7 +42,9 @@ def write_comparison(job: Job, initial: InitialModel, manifest: Manifest, unseen
 
 
 def _found_before(job: Job, initial: InitialModel, unseen: Sequence[CaseFindings]) -> Iterator[CaseFindings]:
-    manifest = replace(initial.manifest, extraction=job.recipe.extraction, candidates=job.recipe.candidates)
+    recipe = job.recipe
+    graphs = tuple(replace(graph, view=recipe.view) for graph in initial.manifest.graphs)
+    manifest = replace(initial.manifest, graphs=graphs, extraction=recipe.extraction, candidates=recipe.candidates)
     for fold in dict.fromkeys(one.case.fold for one in unseen):
         member = job.initial_member(fold)
         detector = Detector.of(manifest, {member.fold: initial.weights(member)}, device=job.device)
