@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 
+import numpy as np
 import pytest
 
 from cspca.model.manifest import read_manifest
@@ -74,6 +75,8 @@ def test_a_copy_of_a_format_1_manifest_has_the_digest_but_no_names(format_1, tmp
 @pytest.mark.parametrize("has_hashes", [True, False])
 def test_a_model_tuned_from_format_1_knows_those_exams_by_their_voxels(format_1, variant, tmp_path, has_hashes):
     old, data = format_1 / "run/model", Dataset.open(format_1 / "dataset")
+    channels = data.folder / "cases/simulated-b/channels.npy"
+    np.save(channels, 2 * np.load(channels))  # the fixture's two cases have the same voxels
     if has_hashes:
         data = variant(data, lambda case: {"voxel_hash": hashlib.md5(data.exam(case).channels.tobytes()).hexdigest()})
     recipe = read_run(format_1 / "run").recipe
