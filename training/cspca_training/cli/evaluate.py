@@ -12,19 +12,39 @@ def evaluate(
         Path,
         Argument(help="The output of `cspca predict`, RUN/oof, or a folder of detection maps or nnDetection boxes."),
     ],
-    truth: Annotated[Path, Option(help="A picai_labels checkout, a prepared data set, or a folder of masks.")],
-    output: Annotated[Path, Option("--output", "-o", help="The folder for metrics.json, a table and plots.")],
+    truth: Annotated[
+        Path,
+        Option(
+            help="A table of biopsy results (.csv or .xlsx), a picai_labels checkout, a prepared data set, "
+            "or a folder of masks."
+        ),
+    ],
+    output: Annotated[Path, Option("--output", "-o", help="The folder for validation.html, metrics.json and plots.")],
     against: Annotated[Path | None, Option(help="Another model's predictions, to compare with case by case.")] = None,
-    subset: Annotated[bool, Option("--subset", help="Cases with no prediction are no part of this test.")] = False,
-    bootstrap: Annotated[int, Option(min=0, max=100_000, help="Rounds of the patient-level bootstrap.")] = 1000,
+    subset: Annotated[
+        bool, Option("--subset", help="Leave out labelled cases that have no prediction, and do not refuse them.")
+    ] = False,
+    label_map: Annotated[
+        list[str] | None, Option("--map", help="What a label in the masks means, such as 1=gland; repeatable.")
+    ] = None,
+    bootstrap: Annotated[
+        int, Option(min=0, max=100_000, help="How often the patients are resampled for the intervals.")
+    ] = 1000,
 ) -> None:
-    """Score predictions as PI-CAI does. A case that failed in `predict` counts as wrong, and the exit status is 1.
+    """Measure how well predictions agree with biopsy results or lesion masks.
 
-    Example: cspca evaluate runs/first/oof --truth dataset/ -o scores/
+    The table needs a column named case, patient_id or accession_number, and one named csPCa, ISUP or Gleason.
+    Masks are scored as PI-CAI does. The exit status is 1 if a labelled case had failed in `predict`.
+
+    Example: cspca evaluate results/ --truth biopsy.csv -o validation/
     """
     from cspca_training.evaluation.evaluate import evaluate as run_evaluation
+    from cspca_training.evaluation.page import PAGE_NAME
 
-    report = run_evaluation(predictions, truth, output, against=against, subset=subset, rounds=bootstrap)
-    typer.echo("\n".join(report.lines()))
+    report = run_evaluation(
+        predictions, truth, output, against=against, subset=subset, label_map=label_map or (), rounds=bootstrap
+    )
+    typer.echo(report)
+    typer.echo(f"Open {output / PAGE_NAME} for the curves and the missed cases.")
     if report.failed or (report.comparison and report.comparison.other.failed):
         raise typer.Exit(1)

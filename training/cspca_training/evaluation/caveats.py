@@ -1,60 +1,89 @@
 """What a reader has to know before quoting an evaluation's figures, as sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from cspca.model.manifest import patient_hash
-from cspca_training.evaluation.folders import Evaluation, some
-
-FEW_CASES = 10
+from cspca.challenge.submission import PREVALENCE
+from cspca_training.dataset import Annotation
+from cspca_training.evaluation.bootstrap import FEWEST_CASES
+from cspca_training.evaluation.pairing import Evaluation
+from cspca_training.evaluation.wording import MOST_NAMES, counted, some
 
 
 def coverage_caveats(evaluation: Evaluation) -> Iterator[str]:
-    """The cases that were not scored in the ordinary way."""
-    if failures := evaluation.failures:
-        yield f"Cases with no prediction were scored as wrong ({len(failures)}): {some(failures)}."
-    if undetermined := [name for name, output in evaluation.scored_outputs.items() if not output.is_determined]:
-        yield f"Cases with no gland in view keep their likelihood of 0.5 ({len(undetermined)}): {some(undetermined)}."
-    if unlabelled := evaluation.unlabelled:
-        yield f"Cases with no label were not scored ({len(unlabelled)}): {some(unlabelled)}."
-    if left_out := evaluation.left_out:
-        yield f"Labelled cases that were not predicted are not in these figures ({len(left_out)}): {some(left_out)}."
+    """The cases and rows that were not scored in the ordinary way."""
+    truth = evaluation.truth
+    if truth.is_sheet:
+        missed = [name for name in evaluation.unanswered if truth.cases[name].annotation is Annotation.POSITIVE]
+        yield from _listed(
+            f"Left out for want of a likelihood, {len(missed)} of them with csPCa", evaluation.unanswered
+        )
+    else:
+        yield from _listed("Scored as wrong for want of a prediction", evaluation.failures)
+        as_challenge = f"Not scored by the model, and given the prevalence of {PREVALENCE:.2f} as on Grand Challenge"
+        yield from _listed(as_challenge, evaluation.undetermined)
+    missing = "biopsy result" if truth.is_sheet else "label"
+    for sentence in _listed(f"Left out for want of a {missing}", evaluation.unlabelled):
+        first = min(evaluation.unlabelled)
+        yield f"{sentence} {first}: {evaluation.unlabelled[first]}"
+    yield from _listed("Labelled, but left out for want of a prediction", evaluation.not_predicted)
+    if truth.unmatched_rows:
+        lines = ", ".join(map(str, list(truth.unmatched_rows)[:MOST_NAMES]))
+        more = ", ..." if len(truth.unmatched_rows) > MOST_NAMES else ""
+        yield f"No exam was found for {counted(len(truth.unmatched_rows), 'row')} of the table: line {lines}{more}."
+    yield from truth.warnings
+    flagged = [name for name, result in evaluation.results.items() if result.flags and result.is_determined]
+    yield from _listed("Counted, though their results carry a flag", flagged)
 
 
 def validity_caveats(evaluation: Evaluation) -> Iterator[str]:
     """Why the figures may not hold for new, real patients."""
-    cases = evaluation.scores.cases
-    if simulated := sum(map(evaluation.is_simulated, cases)):
-        yield f"{simulated} of {len(cases)} cases are simulated, so these figures say little about real exams."
+    counts = evaluation.metrics.counts
+    if evaluation.simulated:
+        share = f"{len(evaluation.simulated)} of {counts.cases} cases"
+        yield f"{share} are simulated, so these figures say little about real exams."
     yield from _training_caveats(evaluation)
+    proposed = sum(evaluation.truth.cases[name].proposed for name in evaluation.names)
+    if proposed:
+        yield f"A model proposed {proposed} of the scribbles, which flatters that model and those trained from it."
     if len(evaluation.models) > 1:
         yield f"The predictions come from {len(evaluation.models)} different models."
-    positives = sum(case.positive for case in cases)
-    if 0 < min(positives, len(cases) - positives) < FEW_CASES:
-        yield f"With {positives} positive and {len(cases) - positives} negative cases, the intervals are too narrow."
+    negatives = counts.cases - counts.positive_cases
+    if min(counts.positive_cases, negatives) < FEWEST_CASES:
+        yield (
+            f"With {counts.positive_cases} positive and {negatives} negative cases, the figures are very uncertain. "
+            f"An interval is given only where it rests on {FEWEST_CASES} cases or more."
+        )
 
 
 def comparison_caveats(first: Evaluation, second: Evaluation) -> Iterator[str]:
     """Why a difference may not be the models' own. RUN/oof takes PSA from the data set, and `predict` from a table."""
-    ours, theirs = first.scored_outputs, second.scored_outputs
-    both = ours.keys() & theirs.keys()
-    if uneven := [name for name in both if ours[name].used_density != theirs[name].used_density]:
+    with_density = [
+        {name for name, result in each.results.items() if result.psa_density is not None} for each in (first, second)
+    ]
+    uneven = with_density[0] ^ with_density[1]
+    if uneven:
         yield (
-            f"Only one model used PSA density in {len(uneven)} cases ({some(uneven)}), which moves AUROC: to compare "
-            "the scans alone or both with PSA, give or leave out `cspca predict --clinical`."
+            f"Only one model had PSA density in {counted(len(uneven), 'case')} ({some(uneven)}), which moves AUROC. "
+            "For a fair comparison, run `cspca predict` with --clinical for both models or for neither."
         )
+
+
+def _listed(treatment: str, names: Collection[str]) -> Iterator[str]:
+    if names:
+        yield f"{treatment}: {counted(len(names), 'case')} ({some(names)})."
 
 
 def _training_caveats(evaluation: Evaluation) -> Iterator[str]:
-    cases, manifest = evaluation.scores.cases, evaluation.outputs.manifest
-    ours = {name for name, output in evaluation.scored_outputs.items() if output.model}
-    if seen := [case.name for case in cases if evaluation.trained_on(case)]:
+    seen = [name for name, trained in evaluation.trained_on.items() if trained]
+    if seen:
         yield (
-            f"The model was trained on the patients of {len(seen)} of {len(cases)} cases ({some(seen)}), so these "
-            "figures do not measure it: score other patients, or out-of-fold predictions."
+            f"The model was trained on the patients of {len(seen)} of {len(evaluation.names)} cases ({some(seen)}), so "
+            "these figures do not measure it: score other patients, or out-of-fold predictions."
         )
-    if unknown := [case.name for case in cases if case.name in ours and evaluation.trained_on(case) is None]:
-        yield f"It is unknown whether the model was trained on these cases ({len(unknown)}): {some(unknown)}."
+    unknown = [name for name in evaluation.results if evaluation.trained_on[name] is None]
+    yield from _listed("It is unknown whether the model was trained on these", unknown)
+    manifest = evaluation.predictions.manifest
     members = manifest.members if manifest else ()
-    chosen_on = {patient for member in members if member.chosen_by_score for patient in member.held_out}
-    if not seen and chosen_on & {patient_hash(name) for case in cases for name in (case.patient, case.name)}:
-        yield "The checkpoints were chosen by their score on these patients, which flatters the figures."
+    chosen_on = {exam for member in members if member.chosen_by_score for exam in member.held_out}
+    if not seen and any(result.voxel_hash in chosen_on for result in evaluation.results.values()):
+        yield "The checkpoints were chosen by their score on these cases, which flatters the figures."

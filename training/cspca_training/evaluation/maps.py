@@ -1,4 +1,4 @@
-"""Maps and masks from files. picai_eval ignores geometry and lets most faults pass; these checks do not."""
+"""Detection maps from files. picai_eval ignores geometry and lets most faults pass; these checks do not."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,75 +6,51 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from cspca.errors import InputError
 from cspca.imaging.components import components
 from cspca.imaging.geometry import Box, Geometry, Region
+from cspca.readers.volumes.images import read_volume
 from cspca_training.evaluation.matching import Detection
-from cspca_training.evaluation.sparse import Sparse, read_sparse
-from cspca_training.labels.masks import Drawing, label_values
-
-SAME_GRID_MM = 0.5
-"""Grids of one size whose corners agree this well are one grid, with headers that were rounded differently."""
+from cspca_training.labels.drawing import Drawing, is_bare, located, same_grid
 
 
 @dataclass(frozen=True, kw_only=True)
 class DetectionMap:
-    """`geometry` is None for a bare array, or an image that was saved with no header."""
-
     path: Path
     detections: Sequence[Detection]
-    shape: tuple[int, ...]
-    geometry: Geometry | None
+    geometry: Geometry
 
-    def grid(self, truth: Geometry) -> Geometry:
-        """The grid that the detections lie on. It is the truth's own wherever the two agree."""
-        if self.geometry is None:
-            if self.shape != truth.shape:
-                raise InputError(
-                    f"{self.path} has no geometry, and its shape {self.shape} is not its mask's {truth.shape}: "
-                    "save it with the header of its T2."
-                )
-            return truth
-        if same_grid(self.geometry, truth):
-            return truth
-        if not all(self.geometry.box_covering(truth).shape):
+    @property
+    def top_score(self) -> float:
+        return max((detection.score for detection in self.detections), default=0.0)
+
+    @property
+    def known_geometry(self) -> Geometry | None:
+        """None for a bare array, or an image that was saved with no header."""
+        return None if is_bare(self.geometry) else self.geometry
+
+    def place(self, lesions: Drawing) -> Region:
+        """True lesions on this map's grid, carried on beyond its edges so that a cropped map does not trim them."""
+        grid = located(self.geometry, lesions.geometry, self.path)
+        if same_grid(grid, lesions.geometry):
+            return lesions.region
+        if not all(grid.box_covering(lesions.geometry).shape):
             raise InputError(f"{self.path} and its mask do not overlap in patient space: check that they are one case.")
-        return self.geometry
-
-
-def same_grid(first: Geometry, second: Geometry) -> bool:
-    corners = np.array(list(np.ndindex(2, 2, 2))) * first.shape
-    apart = np.linalg.norm(first.to_patient(corners) - second.to_patient(corners), axis=1)
-    return first.size == second.size and bool(apart.max() <= SAME_GRID_MM)
-
-
-def placed(drawing: Drawing, grid: Geometry) -> Region:
-    """Lesions on a map's grid, carried on beyond its edges so that a cropped map does not trim the truth."""
-    if same_grid(drawing.geometry, grid):
-        return drawing.region
-    wide = Box((0, 0, 0), grid.shape).grown(grid.shape)
-    region = drawing.on(grid.within(wide))
-    return Region(region.box.shifted(wide.start), region.mask)
-
-
-def read_drawing(path: Path) -> Drawing:
-    """A mask's voxels that hold any label."""
-    labels, geometry = read_sparse(path)
-    region = Region.of(labels.values > 0, labels.region.box.start)
-    label_values(labels.under(region), path)
-    return Drawing(region, geometry)
+        wide = Box((0, 0, 0), grid.shape).grown(grid.shape)
+        return lesions.on(grid.within(wide)).shifted(wide.start)
 
 
 def read_detection_map(path: Path) -> DetectionMap:
     if path.suffix == ".npy":
-        array = _read_array(path)
-        return DetectionMap(path=path, detections=_detections(Sparse.of(array), path), shape=array.shape, geometry=None)
-    scores, geometry = read_sparse(path)
-    bare = geometry == Geometry(geometry.size, (1, 1, 1), (0, 0, 0), (1, 0, 0, 0, 1, 0, 0, 0, 1))
-    detections = _detections(scores, path)
-    return DetectionMap(path=path, detections=detections, shape=geometry.shape, geometry=None if bare else geometry)
+        scores = _read_array(path)
+        geometry = Geometry(scores.shape[::-1], (1, 1, 1), (0, 0, 0), (1, 0, 0, 0, 1, 0, 0, 0, 1))
+    else:
+        image = read_volume(path)
+        scores, geometry = sitk.GetArrayViewFromImage(image), Geometry.of(image)
+    return DetectionMap(path=path, detections=_detections(scores, path), geometry=geometry)
 
 
 def _read_array(path: Path) -> NDArray[Any]:
@@ -87,13 +63,12 @@ def _read_array(path: Path) -> NDArray[Any]:
     return scores
 
 
-def _detections(scores: Sparse, path: Path) -> list[Detection]:
-    values = scores.under(scores.region)
-    if not ((values > 0) & (values <= 1)).all():
-        raise InputError(f"{path} has values that are not between 0 and 1: give each lesion a score in that range.")
+def _detections(scores: NDArray[Any], path: Path) -> list[Detection]:
     detections = []
-    for part in components(scores.region):
-        values = scores.under(part)
+    for part in components(Region.of(scores != 0)):
+        values = scores[part.box.slices][part.mask]
+        if not ((values > 0) & (values <= 1)).all():
+            raise InputError(f"{path} has values that are not between 0 and 1: give each lesion a score in that range.")
         if values.min() != values.max():
             raise InputError(
                 f"{path} is not a detection map, as voxels that touch have different values: extract lesion "

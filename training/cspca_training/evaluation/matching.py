@@ -52,12 +52,10 @@ def match_scribbles(detections: Sequence[Detection], scribbles: Region) -> tuple
 
     One candidate may take several, since the scribbles of one lesion need not be connected.
     """
-    touched = (
-        Match(
-            True, max((_as_float32(found.score) for found in detections if _overlap(found.region, part)), default=0.0)
-        )
-        for part in components(scribbles)
-    )
+    touched = []
+    for scribble in components(scribbles):
+        scores = [found.score for found in detections if _overlap(found.region, scribble)]
+        touched.append(Match(True, _as_float32(max(scores, default=0.0))))
     return (*touched, *_false_positives(detections, scribbles))
 
 

@@ -84,7 +84,8 @@ class PairedComparison(Struct, frozen=True, kw_only=True):
 
     def lines(self, *, first: str, second: str) -> Iterator[str]:
         """A table of both models, given their names, and then the verdict."""
-        yield f"A is {first} and B is {second}, on the same {counted(self.cases, 'case')} ({self.positive_cases} positive)."
+        cases = f"{counted(self.cases, 'case')} ({self.positive_cases} positive)"
+        yield f"A is {first} and B is {second}, on the same {cases}."
         yield f"  {'':<{LABEL_WIDTH}} {'A':>6} {'B':>6}  {'A minus B (95 % interval)':<26}  Counts for A"
         for metric, difference in self.differences.items():
             gain = with_interval(difference.value, difference.interval, sign="+")

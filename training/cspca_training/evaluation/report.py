@@ -1,17 +1,23 @@
-"""`metrics.json`, and the same in words."""
+"""The content of `metrics.json`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from cspca_training.dataset import Annotation
-from cspca_training.evaluation.bootstrap import Bootstrap, Interval, intervals
+from cspca_training.evaluation.bootstrap import Bootstrap, Interval
+from cspca_training.evaluation.case_level import Comparator, clinical_predictors, missed_cases, operating_points
 from cspca_training.evaluation.caveats import comparison_caveats, coverage_caveats, validity_caveats
-from cspca_training.evaluation.folders import Evaluation
-from cspca_training.evaluation.scores import Counts, Metric, Scores
+from cspca_training.evaluation.console import report_lines
+from cspca_training.evaluation.metrics import GLAND_METRICS, TOUCH_METRICS, Counts, Metric, Metrics
+from cspca_training.evaluation.operating_points import OperatingPoint, Predictor
+from cspca_training.evaluation.paired import PairedComparison
+from cspca_training.evaluation.pairing import Evaluation
+from cspca_training.evaluation.wording import basis
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Touches(Struct, frozen=True, kw_only=True):
@@ -26,8 +32,8 @@ class Touches(Struct, frozen=True, kw_only=True):
     touch_ap: float | None
 
     @classmethod
-    def of(cls, scores: Scores) -> Self | None:
-        touches, scribbled = scores.touches, sum(case.annotation is Annotation.SCRIBBLES for case in scores.cases)
+    def of(cls, metrics: Metrics) -> Self | None:
+        touches, scribbled = metrics.touches, metrics.count(Annotation.SCRIBBLES)
         if not scribbled:
             return None
         return cls(
@@ -42,7 +48,13 @@ class Touches(Struct, frozen=True, kw_only=True):
 
 
 class Report(Struct, frozen=True, kw_only=True):
-    """One folder's figures. `docs/evaluation.md` describes the fields."""
+    """One folder's figures, which `print` shows in words. `docs/evaluation.md` describes the fields.
+
+    Attributes:
+        basis: For each metric that has a value, in the order in which they are shown, its counts in words.
+        missed: The positive cases under the model's first operating point.
+        files: The checksums of the files written beside `metrics.json`, by which a rerun knows that it may replace them.
+    """
 
     format_version: int = FORMAT_VERSION
     auroc: float | None
@@ -52,10 +64,19 @@ class Report(Struct, frozen=True, kw_only=True):
     max_sensitivity: float | None
     fp_per_patient: float | None
     gland_dice: float | None
+    gland_hausdorff_mm: float | None
+    gland_surface_distance_mm: float | None
+    touch_sensitivity_at_1fp: float | None
+    touch_ap: float | None
+    touch_score: float | None
     counts: Counts
+    basis: dict[Metric, str]
     intervals: dict[Metric, Interval]
     undefined: dict[Metric, str]
     candidate_touches_scribble: Touches | None
+    operating_points: list[OperatingPoint]
+    comparators: dict[Predictor, Comparator]
+    missed: list[str]
     warnings: list[str]
     predictions: str
     truth: str
@@ -63,112 +84,91 @@ class Report(Struct, frozen=True, kw_only=True):
     simulated_cases: int
     trained_on: list[str]
     failed: dict[str, str]
+    undetermined: list[str]
     unlabelled: dict[str, str]
     not_predicted: list[str]
-    comparison: "Comparison | None" = None
+    unmatched_rows: dict[int, str]
+    comparison: "FolderComparison | None" = None
+    files: dict[str, str] = {}
 
     @classmethod
-    def of(cls, evaluation: Evaluation, bootstrap: Bootstrap) -> Self:
-        scores = evaluation.scores
+    def of(cls, evaluation: Evaluation, bootstrap: Bootstrap, *, rounds: int) -> Self:
+        metrics, points = evaluation.metrics, operating_points(evaluation)
+        intervals = {metric: bootstrap.interval(metric) for metric in metrics.defined}
+        undefined = [metric for metric in Metric if metrics[metric] is None and metric not in TOUCH_METRICS]
+        comparators = {
+            predictor: Comparator.of(values, evaluation, rounds=rounds)
+            for predictor, values in clinical_predictors(evaluation).items()
+        }
+        is_models_own = bool(points) and points[0].predictor in (Predictor.TOP_SCORE, Predictor.LIKELIHOOD)
         return cls(
-            auroc=scores.auroc,
-            ap=scores.ap,
-            score=scores.score,
-            sensitivity_at_1fp=scores.sensitivity_at_1fp,
-            max_sensitivity=scores.max_sensitivity,
-            fp_per_patient=scores.fp_per_patient,
-            gland_dice=scores.gland_dice,
-            counts=scores.counts,
-            intervals=intervals(bootstrap.values),
-            undefined={metric: _why_undefined(metric, scores) for metric in Metric if scores[metric] is None},
-            candidate_touches_scribble=Touches.of(scores),
-            warnings=[*coverage_caveats(evaluation), *validity_caveats(evaluation)],
-            predictions=str(evaluation.outputs.folder),
-            truth=str(evaluation.labels.folder),
+            auroc=metrics.auroc,
+            ap=metrics.ap,
+            score=metrics.score,
+            sensitivity_at_1fp=metrics.sensitivity_at_1fp,
+            max_sensitivity=metrics.max_sensitivity,
+            fp_per_patient=metrics.fp_per_patient,
+            gland_dice=metrics.gland_dice,
+            gland_hausdorff_mm=metrics.gland_hausdorff_mm,
+            gland_surface_distance_mm=metrics.gland_surface_distance_mm,
+            touch_sensitivity_at_1fp=metrics.touch_sensitivity_at_1fp,
+            touch_ap=metrics.touch_ap,
+            touch_score=metrics.touch_score,
+            counts=metrics.counts,
+            basis={metric: basis(metric, metrics) for metric in metrics.defined},
+            intervals={metric: interval for metric, interval in intervals.items() if interval},
+            undefined={metric: _why_undefined(metric, metrics) for metric in undefined},
+            candidate_touches_scribble=Touches.of(metrics),
+            operating_points=points,
+            comparators={predictor: comparator for predictor, comparator in comparators.items() if comparator},
+            missed=missed_cases(evaluation, points[0]) if is_models_own else [],
+            warnings=[*validity_caveats(evaluation), *coverage_caveats(evaluation)],
+            predictions=str(evaluation.predictions.path),
+            truth=str(evaluation.truth.path),
             models=evaluation.models,
-            simulated_cases=sum(map(evaluation.is_simulated, scores.cases)),
-            trained_on=[case.name for case in scores.cases if evaluation.trained_on(case)],
+            simulated_cases=len(evaluation.simulated),
+            trained_on=[name for name, trained in evaluation.trained_on.items() if trained],
             failed=evaluation.failures,
+            undetermined=evaluation.undetermined,
             unlabelled=dict(evaluation.unlabelled),
-            not_predicted=evaluation.left_out,
+            not_predicted=evaluation.not_predicted,
+            unmatched_rows=dict(evaluation.truth.unmatched_rows),
         )
 
     def lines(self) -> Iterator[str]:
-        counts = self.counts
-        yield f"{self.predictions}: {counts.cases} cases of {counts.patients} patients, with 95 % intervals"
-        for metric in Metric:
-            figure = self.undefined.get(metric) or _with_interval(getattr(self, metric), self.intervals.get(metric))
-            yield f"  {metric.label:<20} {figure}" + ("" if metric in self.undefined else _basis(metric, counts))
-        if touches := self.candidate_touches_scribble:
-            yield (
-                f"  Candidate touches scribble: {touches.touched} of {touches.scribbles} scribbles in "
-                f"{touches.scribbled_cases} cases ({touches.touched_at_1fp} at 1 FP)"
-            )
-        yield from (f"warning: {warning}" for warning in self.warnings)
-        if self.comparison:
-            yield from self.comparison.lines()
+        return report_lines(self)
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+    def __repr__(self) -> str:
+        shown = [metric for metric in (Metric.AUROC, Metric.AP, Metric.TOUCH_AP) if metric in self.basis]
+        values = [f"{metric}={getattr(self, metric):.3f}" for metric in shown]
+        return f"Report({', '.join([f'{self.counts.cases} cases', *values, f'{len(self.warnings)} warnings'])})"
 
 
-class Difference(Struct, frozen=True, kw_only=True):
-    value: float
-    interval: Interval | None
+class FolderComparison(PairedComparison, frozen=True, kw_only=True):
+    """A folder against another, with the other's own report."""
 
-
-class Comparison(Struct, frozen=True, kw_only=True):
-    """This folder's figures less another's, on the same cases and the same bootstrap samples."""
-
-    differences: dict[Metric, Difference]
-    more_hits: list[str]
-    fewer_hits: list[str]
     warnings: list[str]
     other: Report
 
-    @classmethod
-    def of(cls, first: Evaluation, second: Evaluation, bootstraps: list[Bootstrap]) -> Self:
-        spread = intervals(bootstraps[0].values - bootstraps[1].values)
-        pairs = zip(first.scores.cases, second.scores.cases, strict=True)
-        gains = {ours.name: ours.hits - theirs.hits for ours, theirs in pairs}
-        return cls(
-            differences={
-                metric: Difference(value=ours - theirs, interval=spread.get(metric))
-                for metric in Metric
-                if (ours := first.scores[metric]) is not None and (theirs := second.scores[metric]) is not None
-            },
-            more_hits=[name for name, gain in gains.items() if gain > 0],
-            fewer_hits=[name for name, gain in gains.items() if gain < 0],
-            warnings=list(comparison_caveats(first, second)),
-            other=Report.of(second, bootstraps[1]),
-        )
 
-    def lines(self) -> Iterator[str]:
-        yield from self.other.lines()
-        yield "The first less the second, with paired 95 % intervals"
-        for metric, difference in self.differences.items():
-            yield f"  {metric.label:<20} {_with_interval(difference.value, difference.interval, sign='+')}"
-        found = "hits or touches" if self.other.candidate_touches_scribble else "hits"
-        yield f"  The first has more {found} in {len(self.more_hits)} cases, and fewer in {len(self.fewer_hits)}."
-        yield from (f"warning: {warning}" for warning in self.warnings)
+def compare_folders(
+    evaluations: Sequence[Evaluation], bootstraps: Sequence[Bootstrap], *, rounds: int
+) -> FolderComparison:
+    first, second = evaluations
+    paired = PairedComparison.resampled(first.metrics, second.metrics, *bootstraps)
+    return FolderComparison(
+        **asdict(paired),
+        warnings=list(comparison_caveats(first, second)),
+        other=Report.of(second, bootstraps[1], rounds=rounds),
+    )
 
 
-def _with_interval(value: float, interval: Interval | None, *, sign: str = "") -> str:
-    return f"{value:{sign}.3f}" + (f" ({interval.low:{sign}.3f} to {interval.high:{sign}.3f})" if interval else "")
-
-
-def _basis(metric: Metric, counts: Counts) -> str:
-    return {
-        Metric.AUROC: f"  {counts.positive_cases} positive and {counts.cases - counts.positive_cases} negative cases",
-        Metric.AP: f"  {counts.lesions} lesions, {counts.false_positives} false positives",
-        Metric.SCORE: "",
-        Metric.SENSITIVITY_AT_1FP: f"  {counts.hits_at_1fp} of {counts.lesions} lesions",
-        Metric.MAX_SENSITIVITY: f"  {counts.hits} of {counts.lesions} lesions",
-        Metric.FP_PER_PATIENT: f"  {counts.false_positives} in {counts.lesion_level_cases} cases",
-        Metric.GLAND_DICE: f"  mean of {counts.gland_cases} cases",
-    }[metric]
-
-
-def _why_undefined(metric: Metric, scores: Scores) -> str:
-    if metric is Metric.GLAND_DICE:
+def _why_undefined(metric: Metric, metrics: Metrics) -> str:
+    if metric in GLAND_METRICS:
         return "undefined: no case has both a predicted and a true gland mask"
-    if metric in (Metric.AUROC, Metric.SCORE) and scores.auroc is None:
-        return f"undefined: every case is {'positive' if scores.cases[0].positive else 'negative'}"
+    if metric in (Metric.AUROC, Metric.SCORE) and metrics.auroc is None:
+        return f"undefined: every case is {'positive' if metrics.cases[0].positive else 'negative'}"
     return "undefined: no case has a whole lesion mask with a lesion in it"

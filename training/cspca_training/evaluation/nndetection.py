@@ -9,12 +9,11 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from cspca.errors import InputError
-from cspca.imaging.geometry import Box, Geometry, Region
+from cspca.imaging.geometry import Box, Geometry
+from cspca_training.evaluation.box_maps import box_detections
 from cspca_training.evaluation.maps import DetectionMap
-from cspca_training.evaluation.matching import Detection
 
 BOXES_SUFFIX = "_boxes.pkl"
-SMALLEST_BOX_VOXELS = 11
 LARGEST_FILE_BYTES = 2**24
 NUMBER_TYPES = {"b1", "f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"}
 
@@ -41,24 +40,16 @@ class _Boxes(Struct):
 
 
 def read_boxes(path: Path) -> DetectionMap:
-    """Paint boxes as PI-CAI's baseline does: by falling score, leaving out the tiny and those that meet a better one.
-
-    The baseline keeps boxes that merely touch, which makes its map invalid; here the lower one gives way.
-    """
     boxes = _read(path)
     shape = boxes.original_size_of_raw_data
-    kept: list[Detection] = []
-    for score, corners in sorted(zip(boxes.pred_scores, boxes.pred_boxes, strict=True), reverse=True):
-        ends = np.trunc(corners)
-        box = Box.between(ends[[0, 1, 4]] + 1, ends[[2, 3, 5]]).clipped(shape)
-        if score and np.prod(box.shape) >= SMALLEST_BOX_VOXELS and not any(_touch(box, k.region.box) for k in kept):
-            kept.append(Detection(Region(box, np.ones(box.shape, dtype=bool)), score))
+    scored = zip(boxes.pred_scores, map(_box_inside, boxes.pred_boxes), strict=True)
     geometry = Geometry(shape[::-1], boxes.itk_spacing, boxes.itk_origin, boxes.itk_direction)
-    return DetectionMap(path=path, detections=kept, shape=shape, geometry=geometry)
+    return DetectionMap(path=path, detections=box_detections(scored, shape), geometry=geometry)
 
 
-def _touch(first: Box, second: Box) -> bool:
-    return bool((np.maximum(first.start, second.start) <= np.minimum(first.stop, second.stop)).all())
+def _box_inside(corners: list[float]) -> Box:
+    ends = np.trunc(corners)
+    return Box.between(ends[[0, 1, 4]] + 1, ends[[2, 3, 5]])
 
 
 def _read(path: Path) -> _Boxes:
