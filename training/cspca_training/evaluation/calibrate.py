@@ -1,22 +1,18 @@
 """`cspca calibrate`: the same networks, with a likelihood and a threshold fitted to a site's biopsy results."""
 
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
-from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 from sklearn.model_selection import StratifiedGroupKFold
 
-from cspca.challenge.reference import write_reference
 from cspca.errors import InputError
 from cspca.model.calibration import Calibration, LikelihoodKind
-from cspca.model.manifest import MANIFEST_NAME, Manifest, model_folder, read_manifest
+from cspca.model.manifest import Manifest, model_folder, read_manifest
 from cspca.model.threshold import Threshold, ThresholdEvidence
-from cspca.system.storage import write_json
 from cspca_training.evaluation.biopsies import open_biopsies
 from cspca_training.evaluation.bootstrap import Bootstrap
 from cspca_training.evaluation.caveats import coverage_caveats
@@ -27,6 +23,7 @@ from cspca_training.evaluation.pairing import Evaluation, evaluate_folders
 from cspca_training.evaluation.predictions import open_predictions
 from cspca_training.evaluation.wording import counted, some, with_interval
 from cspca_training.train.calibration import LEAST_OF_EACH_CLASS, ScoredExam, fit_calibration
+from cspca_training.train.model_folder import require_unused, write_model
 from cspca_training.train.threshold import fit_threshold
 
 DEFAULT_SENSITIVITY = 0.9
@@ -100,8 +97,7 @@ def calibrate(
     source, out = model_folder(model), Path(output)
     if not 0 < sensitivity <= 1:
         raise InputError(f"The sensitivity is {sensitivity:g}, but it is a share from 0 to 1: write 0.9 for 90 %.")
-    if out.is_file() or any(out.glob("*")):
-        raise InputError(f"{out} is not empty, and a model is never replaced: name a new folder.")
+    require_unused(out)
     manifest, folder = read_manifest(source), open_predictions(Path(predictions))
     (evaluation,) = evaluate_folders([folder], open_biopsies(Path(truth), [folder]), subset=True)
     _check_made_by(manifest, evaluation)
@@ -114,7 +110,8 @@ def calibrate(
     score = fit_threshold(exams, sensitivity=sensitivity).score
     threshold = Threshold(score=score, evidence=_evidence(point, sensitivity, simulated=bool(evaluation.simulated)))
     name = f"{manifest.name.partition(' calibrated as ')[0]} calibrated as {out.resolve().name}"
-    _write_model(source, out, replace(manifest, name=name, calibration=calibration, threshold=threshold))
+    weights = {member.fold: source / member.file for member in manifest.members}
+    write_model(out, replace(manifest, name=name, calibration=calibration, threshold=threshold), weights)
     return SiteCalibration(
         model=out,
         threshold=threshold,
@@ -194,19 +191,6 @@ def _evidence(point: OperatingPoint, sensitivity: float, *, simulated: bool) -> 
         negatives=negatives,
         cases=f"cross-validated {'simulated' if simulated else 'local'} exams",
     )
-
-
-def _write_model(source: Path, out: Path, manifest: Manifest) -> None:
-    """Make the folder aside, and move it into place whole."""
-    out = out.resolve()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".partial-", dir=out.parent) as name:
-        partial = Path(name, out.name)
-        write_json(partial / MANIFEST_NAME, manifest)
-        for path in [*(source / member.file for member in manifest.members), *source.glob("*.md")]:
-            shutil.copyfile(path, partial / path.name)
-        write_reference(partial)
-        partial.replace(out)
 
 
 def _warnings(evaluation: Evaluation, exams: Sequence[ScoredExam], sensitivity: float) -> Iterator[str]:

@@ -88,7 +88,7 @@ def _top_scores(evaluation: Evaluation) -> Metrics:
     """The cases by their best lesion's score. One with no result keeps the wrong likelihood that it was given."""
     scores = {case.name: case.likelihood for case in evaluation.metrics.cases}
     for name, result in evaluation.results.items():
-        scores[name] = max((lesion.score for lesion in result.lesions), default=0.0)
+        scores[name] = result.top_score
     return _ranked_by(evaluation, scores)
 
 

@@ -82,8 +82,5 @@ def _training_caveats(evaluation: Evaluation) -> Iterator[str]:
         )
     unknown = [name for name in evaluation.results if evaluation.trained_on[name] is None]
     yield from _listed("It is unknown whether the model was trained on these", unknown)
-    manifest = evaluation.predictions.manifest
-    members = manifest.members if manifest else ()
-    chosen_on = {exam for member in members if member.chosen_by_score for exam in member.held_out}
-    if not seen and any(result.voxel_hash in chosen_on for result in evaluation.results.values()):
+    if not seen and any(evaluation.predictions.chose_on(case.name, case.patient) for case in evaluation.metrics.cases):
         yield "The checkpoints were chosen by their score on these cases, which flatters the figures."

@@ -77,7 +77,7 @@ class Evaluation:
     @cached_property
     def trained_on(self) -> dict[str, bool | None]:
         """For each case, whether the model had trained on it or on another of these exams of its patient."""
-        exams = {name: self.predictions.trained_on(name) for name in self.names}
+        exams = {case.name: self.predictions.trained_on(case.name, case.patient) for case in self.metrics.cases}
         patients = {case.patient for case in self.metrics.cases if exams[case.name]}
         return {case.name: case.patient in patients or exams[case.name] for case in self.metrics.cases}
 

@@ -10,7 +10,8 @@ import msgspec
 
 from cspca.challenge import layout
 from cspca.errors import InputError
-from cspca.model.manifest import MANIFEST_NAME, Manifest, read_manifest
+from cspca.model.manifest import MANIFEST_NAME
+from cspca.model.training_exams import TrainingExams
 from cspca.readers.tables.table import read_table
 from cspca.readers.volumes.images import volume_stem
 from cspca.writers.maps import DETECTION_MAP_NAME, GLAND_MASK_NAME
@@ -47,14 +48,14 @@ class PredictionFolder:
     Attributes:
         failures: For each case that the model was given and that has no prediction, why.
         has_summary: Whether the folder records which cases the model was given.
-        manifest: That of the last model that wrote into it.
+        training_exams: Those of the last model that wrote into it.
     """
 
     path: Path
     cases: Mapping[str, StoredPrediction]
     failures: Mapping[str, str]
     has_summary: bool
-    manifest: Manifest | None
+    training_exams: TrainingExams | None
 
     @property
     def given(self) -> set[str]:
@@ -64,16 +65,25 @@ class PredictionFolder:
     def results(self) -> dict[str, Result]:
         return {name: stored.result for name, stored in self.cases.items() if stored.result}
 
-    def trained_on(self, case: str) -> bool | None:
+    def trained_on(self, case: str, patient: str) -> bool | None:
         """Whether a network that predicted the case had trained on its exam, or None if nothing tells."""
         result = self.results.get(case)
-        if self.manifest is None or result is None or result.model.digest != self._digest:
+        if result is None:
             return None
-        return self.manifest.trained_on(result.voxel_hash, result.model.folds)
+        if self.training_exams is None or result.model.digest != self._digest:
+            return result.trained_on
+        known = self.training_exams.trained_on(result.voxel_hash, result.model.folds, names=(case, patient))
+        return result.trained_on if known is None else known
+
+    def chose_on(self, case: str, patient: str) -> bool:
+        """Whether the model's checkpoints were chosen by their score on the case."""
+        if self.training_exams is None or case not in self.results:
+            return False
+        return self.training_exams.chose_on(self.results[case].voxel_hash, names=(case, patient))
 
     @cached_property
     def _digest(self) -> str | None:
-        return self.manifest.identity().digest if self.manifest else None
+        return self.training_exams.manifest.identity().digest if self.training_exams else None
 
 
 def open_predictions(folder: Path) -> PredictionFolder:
@@ -101,7 +111,7 @@ def open_predictions(folder: Path) -> PredictionFolder:
         cases={name: stored for name, stored in cases.items() if name not in failures},
         failures=failures,
         has_summary=has_summary,
-        manifest=read_manifest(folder) if (folder / MANIFEST_NAME).is_file() else None,
+        training_exams=TrainingExams.open(folder) if (folder / MANIFEST_NAME).is_file() else None,
     )
 
 

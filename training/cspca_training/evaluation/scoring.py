@@ -18,13 +18,20 @@ def score_predictions(scored: Iterable[tuple[Case, Truth, Prediction]]) -> Metri
 
 def score_prediction(case: Case, truth: Truth, prediction: Prediction) -> EvaluatedCase:
     detections = [Detection(lesion.region, lesion.score) for lesion in prediction.lesions]
+    return score_case(case, truth, challenge_likelihood(prediction), detections, prediction.gland)
+
+
+def score_case(
+    case: Case, truth: Truth, likelihood: float, detections: Sequence[Detection], gland: Region | None = None
+) -> EvaluatedCase:
+    """Judge what any detector found in a case, on the T2's grid."""
     return EvaluatedCase(
         name=case.name,
         patient=case.patient,
         annotation=case.annotation,
-        likelihood=challenge_likelihood(prediction),
+        likelihood=likelihood,
         matches=match(detections, truth.lesion, case.annotation),
-        gland=compare_glands(prediction.gland, truth.gland, case.native) if truth.gland.voxels else None,
+        gland=compare_glands(gland, truth.gland, case.native) if gland else None,
     )
 
 
