@@ -21,8 +21,9 @@ def experiment(
     recipe: Annotated[
         list[str] | None,
         Option(
-            help="A recipe, `paper` (all eight), `scribbles` (appendix F), scribbles-STRATEGY, or `reference` "
-            "(3D supervised within each test set); repeatable. Default: paper, scribbles and reference."
+            help="A recipe, `paper` (the eight U-Nets), `boxes` (the two box detectors), `scribbles` (appendix F),"
+            " scribbles-STRATEGY, or `reference` (3D supervised within each test set); repeatable."
+            " Default: paper, boxes, scribbles and reference."
         ),
     ] = None,
     fold: Annotated[list[int] | None, Option(help="Train only this fold; repeatable.")] = None,

@@ -1,1 +1,1 @@
-"""The paper's experiments: recipes x folds x test sets, the grid search, and the nnDetection comparison."""
+"""The paper's experiments: recipes x folds x test sets, the grid search, and the export for nnDetection."""

@@ -11,55 +11,56 @@ from numpy.typing import NDArray
 
 from cspca_training.evaluation.charts import literal, save_figure
 from cspca_training.evaluation.metrics import Metric
-from cspca_training.experiment.comparison import MAIN_METRICS, Comparison, Grid, cell_of
 from cspca_training.experiment.examples import Planes, read_examples
 from cspca_training.experiment.names import METHODS, REFERENCE, row_label
 from cspca_training.experiment.results import Cell, examples_path
+from cspca_training.experiment.set_tables import MAIN_METRICS, Grid, SetTable, cell_of
 
 COLOURS = dict(zip(METHODS, ("#8fb3d9", "#c4c4c4", "#f2b880", "#8fcf9f"), strict=True))
 OTHER_COLOUR = "#c9a7dd"
 TISSUE_COLOURS = ListedColormap([(0, 0, 0, 0), (0.1, 0.4, 1, 0.3), (1, 0, 0, 0.6)])
 
 
-def draw_figures(comparisons: Sequence[Comparison], out: Path) -> None:
+def draw_figures(set_tables: Sequence[SetTable], out: Path) -> None:
     """Write `figure-<number>.png`. Figure 2 needs an outside test set, and figure 3 the example slices."""
     figures = {
-        1: _performance(comparisons, MAIN_METRICS, "Classification and detection"),
-        2: _generalisation(comparisons),
-        3: _examples(comparisons, out),
-        9: _performance(comparisons, [Metric.GLAND_DICE], "Gland segmentation"),
+        1: _performance(set_tables, MAIN_METRICS, "Classification and detection"),
+        2: _generalisation(set_tables),
+        3: _examples(set_tables, out),
+        9: _performance(set_tables, [Metric.GLAND_DICE], "Gland segmentation"),
     }
     for number, figure in figures.items():
         if figure:
             save_figure(figure, out / f"figure-{number}.png")
 
 
-def _performance(comparisons: Sequence[Comparison], metrics: Sequence[Metric], title: str) -> Figure:
-    figure, panels = _panels(comparisons, metrics, title)
-    for comparison, line in zip(comparisons, panels, strict=True):
-        rows = [row for row in comparison.main_rows if row != REFERENCE]
+def _performance(set_tables: Sequence[SetTable], metrics: Sequence[Metric], title: str) -> Figure:
+    figure, panels = _panels(set_tables, metrics, title)
+    for set_table, line in zip(set_tables, panels, strict=True):
+        rows = [row for row in set_table.main_rows if row != REFERENCE]
         for metric, axes in zip(metrics, line, strict=True):
             ours, paper = (
-                {row: cell_of(grid, row, metric) for row in rows} for grid in (comparison.ours, comparison.paper)
+                {row: cell_of(grid, row, metric) for row in rows} for grid in (set_table.ours, set_table.paper)
             )
             _bars(axes, ours, paper)
             axes.set_ylim(0, 1.03)
-            if (reference := cell_of(comparison.ours, REFERENCE, metric).mean) is not None:
+            reference = cell_of(set_table.ours, REFERENCE, metric).mean
+            if reference is not None:
                 axes.axhline(reference, color="black", linestyle="--", linewidth=1, label="In-domain reference")
     return _with_legend(figure)
 
 
-def _generalisation(comparisons: Sequence[Comparison]) -> Figure | None:
-    home, outside = comparisons[0], [comparison for comparison in comparisons if comparison.outside]
+def _generalisation(set_tables: Sequence[SetTable]) -> Figure | None:
+    home, outside = set_tables[0], [set_table for set_table in set_tables if set_table.outside]
     if home.outside or not outside:
         return None
     figure, panels = _panels(outside, MAIN_METRICS, f"Change in % from cross-validation on {home.title}")
     # As in the paper, partial CE is left out: ratios of figures near zero would dwarf the rest.
     rows = [row for row in home.main_rows if not row.endswith("partial-ce")]
-    for comparison, line in zip(outside, panels, strict=True):
+    for set_table, line in zip(outside, panels, strict=True):
         for metric, axes in zip(MAIN_METRICS, line, strict=True):
-            ours = {row: _change(comparison.ours, home.ours, row, metric) for row in rows}
-            _bars(axes, ours, {row: _change(comparison.paper, home.paper, row, metric) for row in rows})
+            ours = {row: _change(set_table.ours, home.ours, row, metric) for row in rows}
+            _bars(axes, ours, {row: _change(set_table.paper, home.paper, row, metric) for row in rows})
             axes.axhline(0, color="black", linewidth=0.8)
     return _with_legend(figure)
 
@@ -73,14 +74,14 @@ def _change(test: Grid, home: Grid, row: str, metric: Metric) -> Cell:
 
 
 def _panels(
-    comparisons: Sequence[Comparison], metrics: Sequence[Metric], title: str
+    set_tables: Sequence[SetTable], metrics: Sequence[Metric], title: str
 ) -> tuple[Figure, Sequence[Sequence[Axes]]]:
     """A figure, and for each data set a panel for each metric."""
-    figure = Figure(figsize=(2.5 + 4 * len(metrics), 0.8 + 3.6 * len(comparisons)), layout="constrained")
+    figure = Figure(figsize=(2.5 + 4 * len(metrics), 0.8 + 3.6 * len(set_tables)), layout="constrained")
     figure.suptitle(title)
-    panels = figure.subplots(len(comparisons), len(metrics), squeeze=False)
-    for comparison, line in zip(comparisons, panels, strict=True):
-        line[0].set_ylabel(comparison.title)
+    panels = figure.subplots(len(set_tables), len(metrics), squeeze=False)
+    for set_table, line in zip(set_tables, panels, strict=True):
+        line[0].set_ylabel(set_table.title)
         for metric, axes in zip(metrics, line, strict=True):
             axes.set_title(metric.label, fontsize="medium")
             axes.grid(axis="y", alpha=0.3)
@@ -119,12 +120,12 @@ def _with_legend(figure: Figure) -> Figure:
     return figure
 
 
-def _examples(comparisons: Sequence[Comparison], out: Path) -> Figure | None:
+def _examples(set_tables: Sequence[SetTable], out: Path) -> Figure | None:
     lines: dict[str, dict[str, Planes]] = {}
-    for comparison in comparisons:
-        for row in comparison.main_rows:
-            for case, planes in read_examples(examples_path(out, row, comparison.name)).items():
-                lines.setdefault(f"{comparison.title}\n{case}", {})[row] = planes
+    for set_table in set_tables:
+        for row in set_table.main_rows:
+            for case, planes in read_examples(examples_path(out, row, set_table.name)).items():
+                lines.setdefault(f"{set_table.title}\n{case}", {})[row] = planes
     if not lines:
         return None
     rows = list(dict.fromkeys(row for by_row in lines.values() for row in by_row))

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Self
 
-from cspca_training.experiment.comparison import MAIN_METRICS, Grid, cell_of
-from cspca_training.experiment.names import DIMENSIONS, PAPER_LABELS, paper_recipe
+from cspca_training.experiment.names import DIMENSIONS, UNET_LABELS, paper_recipe
+from cspca_training.experiment.set_tables import MAIN_METRICS, Grid, cell_of
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,14 @@ class Tally:
 
     def __str__(self) -> str:
         total = self.better + self.equal + self.worse
-        return f"{self.better} of {total}" + (f" ({self.equal} tied)" if self.equal else "") if total else "not run"
+        if not total:
+            return "not run"
+        return f"{self.better} of {total}" + (f" ({self.equal} tied)" if self.equal else "")
 
 
 def findings(grids: Sequence[Grid]) -> dict[str, Tally]:
     """In how many configurations each finding holds, over these data sets."""
-    cells = [cell_of(*each) for each in product(grids, PAPER_LABELS, MAIN_METRICS)]
+    cells = [cell_of(*each) for each in product(grids, UNET_LABELS, MAIN_METRICS)]
     return {
         "Constraints beat partial CE": Tally.of(
             [*_margins(grids, "it", over="partial-ce"), *_margins(grids, "cb", over="partial-ce")]

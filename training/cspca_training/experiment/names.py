@@ -14,14 +14,17 @@ def paper_recipe(dimensions: str, method: str) -> str:
     return f"paper-{dimensions}-{method}"
 
 
-PAPER_LABELS = {
+UNET_LABELS = {
     paper_recipe(dimensions, method): f"{dimensions.upper()} {label}"
     for dimensions in DIMENSIONS
     for method, label in METHODS.items()
 }
+BOX_LABELS = {"paper-boxes-full": "Retina U-Net full", "paper-boxes-weak": "Retina U-Net weak"}
+"""Our own detector, where the paper has nnDetection."""
+ROW_LABELS = UNET_LABELS | BOX_LABELS
 
 
 def row_label(name: str) -> str:
     if name.startswith(f"{SCRIBBLES}-"):
         return name.removeprefix(f"{SCRIBBLES}-").replace("-", " ").capitalize()
-    return "Reference" if name == REFERENCE else PAPER_LABELS.get(name, name)
+    return "Reference" if name == REFERENCE else ROW_LABELS.get(name, name)

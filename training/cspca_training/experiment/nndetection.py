@@ -7,28 +7,24 @@ TASK/preprocessed/splits_final.pkl                       the data set's folds
 """
 
 import logging
-import math
 import pickle
 import re
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from cspca.errors import InputError
-from cspca.imaging.components import components
-from cspca.imaging.geometry import Box, Geometry, Region
+from cspca.imaging.geometry import Geometry
 from cspca.imaging.resampling import to_image
 from cspca.imaging.working import WorkingExam
 from cspca.model.view import View
-from cspca.pipeline.normalisation import central_box, grid_centre, normalised
+from cspca.pipeline.normalisation import central_box
 from cspca.system.storage import whole_file, write_json
+from cspca_training.boxes.cuboids import central_scans, is_scribbled, numbered_cuboids
 from cspca_training.dataset import Annotation, Case, Dataset
-from cspca_training.labels.scribbles import scribble_lesions
 from cspca_training.recipe import Strategy
 
 log = logging.getLogger(__name__)
@@ -41,20 +37,23 @@ def export_task(dataset: Dataset, task: Path, *, weak: bool, tests: Sequence[Dat
     """Write a task whose cuboids frame each whole lesion or, if `weak`, its scribbles."""
     _check(dataset, task, weak=weak, tests=tests)
     raw = task / "raw_splitted"
-    for case in dataset.cases:
+    cases = [case for case in dataset.cases if case.annotation is not Annotation.POSITIVE]  # they have no cuboid
+    strategy = Strategy.RANDOM_VALID if weak else Strategy.NONE
+    for case in cases:
         exam = dataset.exam(case)
         _write_scans(exam, raw / "imagesTr", case.name)
-        cuboids = _cuboids(_marks(dataset, case, weak=weak), central_box(exam))
+        cuboids = numbered_cuboids(case, dataset.labels(case), strategy, central_box(exam))
         _write_image(cuboids, exam.grid.within(central_box(exam)), raw / "labelsTr" / f"{case.name}.nii.gz")
         instances = {str(number): 0 for number in range(1, int(cuboids.max()) + 1)}
         write_json(raw / "labelsTr" / f"{case.name}.json", {"instances": instances})
     for test in tests:
         for case in test.cases:
             _write_scans(test.exam(case), raw / "imagesTs", case.name)
-    _write_splits(dataset, task / "preprocessed" / "splits_final.pkl")
-    classes = {"labels": {"0": "csPCa"}, "modalities": {"0": "T2W", "1": "ADC"}}
+    _write_splits(cases, task / "preprocessed" / "splits_final.pkl")
+    classes = {"target_class": 0, "labels": {"0": "csPCa"}, "modalities": {"0": "T2W", "1": "ADC"}}
     write_json(task / "dataset.json", {"task": task.resolve().name, "dim": 3, "test_labels": False, **classes})
-    log.info("Wrote %d training and %d test cases to %s", len(dataset.cases), sum(len(t.cases) for t in tests), task)
+    test_cases = sum(len(test.cases) for test in tests)
+    log.info("Wrote %d training and %d test cases to %s", len(cases), test_cases, task)
 
 
 def _check(dataset: Dataset, task: Path, *, weak: bool, tests: Sequence[Dataset]) -> None:
@@ -63,35 +62,19 @@ def _check(dataset: Dataset, task: Path, *, weak: bool, tests: Sequence[Dataset]
     if task.is_file() or any(task.glob("[!.]*")):
         raise InputError(f"{task} is not empty: name a new folder.")
     names = [case.name for each in (dataset, *tests) for case in each.cases]
-    if dotted := [name for name in names if "." in name]:
+    dotted = [name for name in names if "." in name]
+    if dotted:
         raise InputError(f"nnDetection cuts case names at a full stop: rename {dotted[0]}, and prepare it again.")
     if len(set(names)) < len(names):
         raise InputError("Two of the data sets have a case of the same name: export them to different tasks.")
-    scribbled = [case.name for case in dataset.cases if case.annotation is Annotation.SCRIBBLES]
+    scribbled = [case.name for case in dataset.cases if is_scribbled(case)]
     if scribbled and not weak:
         raise InputError(f"{scribbled[0]} in {dataset.folder} has only scribbles to put a cuboid around: pass --weak.")
 
 
-def _marks(dataset: Dataset, case: Case, *, weak: bool) -> list[Region]:
-    """What each cuboid is to frame. The scribbles of one lesion share a cuboid, though they need not touch."""
-    lesions = components(dataset.labels(case).lesion)
-    if not weak or case.annotation is Annotation.SCRIBBLES:
-        return lesions
-    return [scribble_lesions(lesion, Strategy.RANDOM_VALID, seed=zlib.crc32(case.name.encode())) for lesion in lesions]
-
-
-def _cuboids(marks: Sequence[Region], window: Box) -> NDArray[np.uint16]:
-    """Bounding boxes within `window`, numbered from 1 with no gaps. Where two overlap, the smaller shows."""
-    boxes = sorted((Box.around(mark.within(window)) for mark in marks), key=lambda box: -math.prod(box.shape))
-    painted = np.zeros(window.shape, dtype=np.uint16)
-    for number, box in enumerate(boxes, start=1):
-        painted[box.slices] = number
-    return np.searchsorted(np.union1d(painted, [0]), painted).astype(np.uint16)
-
-
 def _write_scans(exam: WorkingExam, folder: Path, name: str) -> None:
     window = central_box(exam)
-    for channel, scan in enumerate(normalised(exam, View(), window, centre=grid_centre(exam))):
+    for channel, scan in enumerate(central_scans(exam, View())):
         _write_image(scan, exam.grid.within(window), folder / f"{name}_{channel:04}.nii.gz")
 
 
@@ -100,13 +83,13 @@ def _write_image(voxels: NDArray[Any], grid: Geometry, path: Path) -> None:
         sitk.WriteImage(to_image(voxels, grid), partial)
 
 
-def _write_splits(dataset: Dataset, path: Path) -> None:
+def _write_splits(cases: Sequence[Case], path: Path) -> None:
     splits = [
         {
-            "train": [case.name for case in dataset.cases if case.fold != fold],
-            "val": [case.name for case in dataset.cases if case.fold == fold],
+            "train": [case.name for case in cases if case.fold != fold],
+            "val": [case.name for case in cases if case.fold == fold],
         }
-        for fold in dataset.folds
+        for fold in sorted({case.fold for case in cases})
     ]
     with whole_file(path) as partial:
         partial.write_bytes(pickle.dumps(splits, PICKLE_PROTOCOL))

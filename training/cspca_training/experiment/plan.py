@@ -11,11 +11,18 @@ import msgspec
 
 from cspca.errors import InputError
 from cspca_training.dataset import Dataset
-from cspca_training.experiment.names import PAPER_LABELS, REFERENCE, REFERENCE_RECIPE, SCRIBBLE_RECIPE, SCRIBBLES
+from cspca_training.experiment.names import (
+    BOX_LABELS,
+    REFERENCE,
+    REFERENCE_RECIPE,
+    SCRIBBLE_RECIPE,
+    SCRIBBLES,
+    UNET_LABELS,
+)
 from cspca_training.recipe import Recipe, Strategy, load_recipe
 
-PAPER = "paper"
-FULL_EXPERIMENT = (PAPER, SCRIBBLES, REFERENCE)
+GROUPS = {"paper": list(UNET_LABELS), "boxes": list(BOX_LABELS)}
+FULL_EXPERIMENT = (*GROUPS, SCRIBBLES, REFERENCE)
 STRATEGIES = [strategy for strategy in Strategy if strategy is not Strategy.NONE]
 
 
@@ -55,7 +62,7 @@ def plan_experiment(
     folds: Sequence[int] | None,
     overrides: Mapping[str, object],
 ) -> list[PlannedRow]:
-    """The rows that `recipes` names: recipes, "paper", "scribbles", "scribbles-<strategy>" and "reference"."""
+    """The rows that `recipes` names: recipes, "paper", "boxes", "scribbles", "scribbles-<strategy>" and "reference"."""
     _check_apart(training, tests)
     rows: dict[str, PlannedRow] = {}
     for choice in recipes or FULL_EXPERIMENT:
@@ -77,7 +84,8 @@ def plan_row(
     overrides: Mapping[str, object],
 ) -> PlannedRow:
     present = training.dataset.folds
-    if absent := sorted(set(folds or ()) - set(present)):
+    absent = sorted(set(folds or ()) - set(present))
+    if absent:
         raise InputError(f"{training.dataset.folder} has no fold {absent[0]}: choose among {present}.")
     loaded = load_recipe(recipe, overrides)
     if not re.fullmatch(r"\w[\w .+-]*", loaded.name):
@@ -104,7 +112,7 @@ def _rows(
         for test in tests:
             yield plan_row(REFERENCE_RECIPE, test, name=f"{REFERENCE}-{test.name}", folds=folds, overrides=overrides)
     elif not strategies:
-        for recipe in PAPER_LABELS if choice == PAPER else [choice]:
+        for recipe in GROUPS.get(choice, [choice]):
             yield plan_row(recipe, training, tests=tests, folds=folds, overrides=overrides)
     for strategy in strategies:
         # The recipe's own strategy is its row of the main tables, so that it trains only once.
@@ -118,12 +126,20 @@ def _rows(
 def _check_apart(training: NamedSet, tests: Sequence[NamedSet]) -> None:
     names = [training.name]
     patients = {case.patient for case in training.dataset.cases}
+    exams = {case.voxel_hash for case in training.dataset.cases if case.voxel_hash}
     for test in tests:
-        if shared := sorted(patients & {case.patient for case in test.dataset.cases}):
+        repeated = [case.name for case in test.dataset.cases if case.voxel_hash in exams]
+        shared = sorted(patients & {case.patient for case in test.dataset.cases})
+        if shared:
             raise InputError(
                 f"{test.dataset.folder} is no outside test set: {len(shared)} of its patients, such as {shared[0]}, "
                 f"are also in {training.dataset.folder}. Prepare it without them or, if they are other people, "
                 "with other IDs in a `patient` column."
+            )
+        if repeated:
+            raise InputError(
+                f"{test.dataset.folder} is no outside test set: {len(repeated)} of its exams, such as {repeated[0]}, "
+                f"are also in {training.dataset.folder} under other names. Prepare it without them."
             )
         if test.name in names:
             raise InputError(f"Two data sets are named {test.name}: write --test OTHER-NAME={test.dataset.folder}.")

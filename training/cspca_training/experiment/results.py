@@ -13,9 +13,10 @@ from msgspec import Struct
 
 from cspca.errors import InputError
 from cspca.system.storage import read_versioned
-from cspca_training.evaluation.metrics import Counts, Metric, Metrics
+from cspca_training.evaluation.metrics import MASK_METRICS, Counts, Metric, Metrics
 
 FORMAT_VERSION = 1
+ROW_METRICS = (Metric.AUROC, *MASK_METRICS, Metric.GLAND_DICE)
 
 
 class Figures(Struct, frozen=True, kw_only=True):
@@ -25,8 +26,8 @@ class Figures(Struct, frozen=True, kw_only=True):
     counts: Counts
 
     @classmethod
-    def of(cls, scores: Metrics) -> Self:
-        return cls(metrics={metric: scores[metric] for metric in Metric}, counts=scores.counts)
+    def of(cls, metrics: Metrics) -> Self:
+        return cls(metrics={metric: metrics[metric] for metric in ROW_METRICS}, counts=metrics.counts)
 
 
 class Cell(Struct, frozen=True, kw_only=True):
@@ -49,7 +50,8 @@ class SetResult(Struct, frozen=True, kw_only=True):
 
     def values(self, metric: Metric) -> list[float]:
         """The metric in the folds where it is defined."""
-        return [value for fold in self.folds.values() if (value := fold.metrics[metric]) is not None]
+        values = [fold.metrics[metric] for fold in self.folds.values()]
+        return [value for value in values if value is not None]
 
     def cell(self, metric: Metric) -> Cell:
         values = self.values(metric)
@@ -64,7 +66,7 @@ class Row(Struct, frozen=True, kw_only=True):
     """One recipe, cross-validated on `training_set`.
 
     Attributes:
-        recipe_digest: Changes with any field of the recipe.
+        recipe_digest: Changes with any field of the recipe, and with the fields that a release adds.
         overrides: The fields that differ from the named recipe.
         steps: The most that any fold trained for, each of `batch` samples.
         training_seconds: Wall time in training, over the calls that ran to their end.

@@ -15,9 +15,10 @@ from cspca.system.hardware import Device
 from cspca.writers.table import Cell, write_table
 from cspca_training.evaluation.metrics import Metric
 from cspca_training.experiment.plan import NamedSet, digest, plan_row
-from cspca_training.experiment.results import Row
+from cspca_training.experiment.results import ROW_METRICS, Row
 from cspca_training.experiment.running import run_rows
-from cspca_training.recipe import Objective, Recipe, load_recipe
+from cspca_training.recipe import Recipe, load_recipe
+from cspca_training.recipes.sections import Objective
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ LESION_BOUNDS = {
 
 def paper_grid(recipe: Recipe) -> Grid:
     """Appendix C's values for this kind of recipe. With common bounds only those vary; the rest comes from IT."""
-    if recipe.loss.objective is not Objective.SIZE:
+    if recipe.boxes or recipe.loss.objective is not Objective.SIZE:
         return OPTIMISER
     if recipe.loss.lesion_bounds is None:
         return OPTIMISER | {"loss.constraint_weight": CONSTRAINT_WEIGHTS[recipe.view.dimensions]}
@@ -57,9 +58,8 @@ def sweep(
     """Train every combination, by default on the first fold, and rank them in `out`/sweep.csv by PI-CAI score."""
     base = load_recipe(recipe, overrides)
     grid = _checked(vary or {field: values for field, values in paper_grid(base).items() if field not in overrides})
-    points = {
-        digest(point): point for point in (dict(zip(grid, values, strict=True)) for values in product(*grid.values()))
-    }
+    combinations = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+    points = {digest(point): point for point in combinations}
     folds = folds or dataset.dataset.folds[:1]
     planned = [
         plan_row(recipe, dataset, name=f"{base.name}-{key}", folds=folds, overrides={**overrides, **point})
@@ -69,7 +69,8 @@ def sweep(
     rows = sorted(run_rows(planned, out, device=device), key=lambda row: -(_score(row) or 0))
     records = [_record(row, grid) for row in rows]
     write_table(out / "sweep.csv", list(records[0]), records)
-    if (best := _score(rows[0])) is None:
+    best = _score(rows[0])
+    if best is None:
         log.info("The PI-CAI score is undefined on these folds, so %s is not ranked.", out / "sweep.csv")
         return
     options = (f"--set {shlex.quote(f'{field}={_written(rows[0].overrides[field])}')}" for field in grid)
@@ -78,9 +79,11 @@ def sweep(
 
 def _checked(vary: Mapping[str, object]) -> Grid:
     grid = {field: values for field, values in vary.items() if isinstance(values, list) and values}
-    if wrong := sorted(vary.keys() - grid.keys()):
+    wrong = sorted(vary.keys() - grid.keys())
+    if wrong:
         raise InputError(f"--vary {wrong[0]} needs a list of values: write --vary '{wrong[0]}=[1, 2]', quoting words.")
-    if (points := math.prod(map(len, grid.values()))) > MOST_POINTS:
+    points = math.prod(map(len, grid.values()))
+    if points > MOST_POINTS:
         raise InputError(f"The grid has {points} points, over the limit of {MOST_POINTS}: vary fewer values at once.")
     return grid
 
@@ -98,7 +101,7 @@ def _record(row: Row, grid: Grid) -> dict[str, Cell]:
     return {
         "row": row.name,
         **{field: _written(row.overrides[field]) for field in grid},
-        **{str(metric): row.validation.cell(metric).mean for metric in Metric},
+        **{str(metric): row.validation.cell(metric).mean for metric in ROW_METRICS},
         **{name: sum(fold[name] for fold in counts) for name in counts[0]},
         "simulated": row.validation.simulated_cases > 0,
     }

@@ -11,10 +11,10 @@ from msgspec.structs import asdict
 from cspca.system.storage import whole_file
 from cspca.writers import table
 from cspca_training.evaluation.metrics import Metric
-from cspca_training.experiment.comparison import MAIN_METRICS, Comparison, cell_of, printed
 from cspca_training.experiment.findings import findings
-from cspca_training.experiment.names import row_label
-from cspca_training.experiment.results import Cell, Row, SetResult
+from cspca_training.experiment.names import BOX_LABELS, row_label
+from cspca_training.experiment.results import ROW_METRICS, Cell, Row, SetResult
+from cspca_training.experiment.set_tables import MAIN_METRICS, SetTable, cell_of, printed
 
 FURTHER_METRICS = (Metric.MAX_SENSITIVITY, Metric.FP_PER_PATIENT)
 LEGEND = """\
@@ -22,54 +22,62 @@ Each entry is the mean ± standard deviation over folds, with the ensemble in br
 stays under 1 false positive a patient, for which the maximum sensitivity stands in. The paper's recipes choose their
 checkpoints on the validation folds, which flatters their cross-validated figures. "Paper" is what Trombetta et al.
 (MIDL 2024) print for their real exams. Some of their entries repeat or contradict others, so read them with care."""
+BOX_LEGEND = """\
+The Retina U-Net rows are cspca's own build of nnDetection's network, not nnDetection itself. The paper's values for
+nnDetection are left out, since they repeat other rows."""
 
 
-def write_tables(rows: Sequence[Row], comparisons: Sequence[Comparison], out: Path) -> None:
+def write_tables(rows: Sequence[Row], set_tables: Sequence[SetTable], out: Path) -> None:
     """Write `tables.md`, `tables.csv` (one line a data set, row and metric) and `folds.csv` (one line a model)."""
     with whole_file(out / "tables.md") as partial:
-        partial.write_text("\n\n".join(_sections(rows, comparisons)) + "\n", encoding="utf-8")
-    for name, records in {"tables": _cell_records(comparisons), "folds": _fold_records(comparisons)}.items():
+        partial.write_text("\n\n".join(_sections(rows, set_tables)) + "\n", encoding="utf-8")
+    for name, records in {"tables": _cell_records(set_tables), "folds": _fold_records(set_tables)}.items():
         lines = list(records)
         table.write_table(out / f"{name}.csv", list(lines[0]), lines)
 
 
-def _sections(rows: Sequence[Row], comparisons: Sequence[Comparison]) -> Iterator[str]:
+def _sections(rows: Sequence[Row], set_tables: Sequence[SetTable]) -> Iterator[str]:
     yield "# Results"
-    if simulated := [_text(comparison.name) for comparison in comparisons if comparison.simulated]:
+    simulated = [_text(set_table.name) for set_table in set_tables if set_table.simulated]
+    if simulated:
         yield f"**Simulated data: {', '.join(simulated)}.** Those figures say little about real exams."
     yield LEGEND
-    for comparison in comparisons:
-        yield from _set_sections(comparison)
+    if any(row.name in BOX_LABELS for row in rows):
+        yield BOX_LEGEND
+    for set_table in set_tables:
+        yield from _set_sections(set_table)
     yield "## The paper's findings"
     yield "In how many configurations each holds: one for each dimension, data set, metric, and mean or ensemble."
-    ours, paper = findings([comparison.ours for comparison in comparisons]), findings(list(printed().values()))
-    yield _markdown(["Finding", "Here", "In the paper's tables"], ([f, str(ours[f]), str(paper[f])] for f in ours))
+    ours, paper = findings([set_table.ours for set_table in set_tables]), findings(list(printed().values()))
+    yield _markdown(
+        ["Finding", "Here", "In the paper's tables"], ([name, str(ours[name]), str(paper[name])] for name in ours)
+    )
     yield "## Budget"
     yield _markdown(["Row", "Folds", "Steps a fold", "Batch", "Minutes", "Hardware", "Settings"], map(_budget, rows))
 
 
-def _set_sections(comparison: Comparison) -> Iterator[str]:
-    some = next(iter(comparison.results.values()))
-    yield f"## {_text(comparison.title)}: {'outside test set' if comparison.outside else 'cross-validation'}"
+def _set_sections(set_table: SetTable) -> Iterator[str]:
+    first = next(iter(set_table.results.values()))
+    yield f"## {_text(set_table.title)}: {'outside test set' if set_table.outside else 'cross-validation'}"
     yield (
-        f"{some.cases} cases, {some.positive_cases} of them positive. "
-        f"The paper's values are those of its {comparison.paper_set} set."
+        f"{first.cases} cases, {first.positive_cases} of them positive. "
+        f"The paper's values are those of its {set_table.paper_set} set."
     )
-    yield _beside_paper(comparison, comparison.main_rows, MAIN_METRICS)
-    yield _beside_paper(comparison, comparison.main_rows, FURTHER_METRICS)
+    yield _beside_paper(set_table, set_table.main_rows, MAIN_METRICS)
+    yield _beside_paper(set_table, set_table.main_rows, FURTHER_METRICS)
     yield "The counts are summed over folds, with the ensemble's in brackets."
     yield _markdown(
         ["Model", "Gland Dice", "Cases", "Positive", "Lesions", "Hits at 1 FP", "Hits", "False positives"],
-        ([_text(row_label(row)), *_counts(result)] for row, result in comparison.results.items()),
+        ([_text(row_label(row)), *_counts(result)] for row, result in set_table.results.items()),
     )
-    if comparison.scribble_rows:
+    if set_table.scribble_rows:
         yield "Scribble strategies, with 2D CE + IT + CB:"
-        yield _beside_paper(comparison, comparison.scribble_rows, MAIN_METRICS)
+        yield _beside_paper(set_table, set_table.scribble_rows, MAIN_METRICS)
 
 
-def _beside_paper(comparison: Comparison, rows: Sequence[str], metrics: Sequence[Metric]) -> str:
+def _beside_paper(set_table: SetTable, rows: Sequence[str], metrics: Sequence[Metric]) -> str:
     def entry(row: str, metric: Metric, *, paper: bool) -> str:
-        grid = comparison.paper if paper else comparison.ours
+        grid = set_table.paper if paper else set_table.ours
         false_positives = cell_of(grid, row, Metric.FP_PER_PATIENT).mean
         short = metric is Metric.SENSITIVITY_AT_1FP and false_positives is not None and false_positives < 1
         digits = 2 if metric is Metric.FP_PER_PATIENT else 3
@@ -111,28 +119,28 @@ def _text(name: str) -> str:
     return re.sub(r"([\\|<>*`\[])", r"\\\1", " ".join(name.split()))
 
 
-def _cell_records(comparisons: Sequence[Comparison]) -> Iterator[dict[str, table.Cell]]:
-    for comparison in comparisons:
-        for (row, result), metric in product(comparison.results.items(), Metric):
-            paper = asdict(cell_of(comparison.paper, row, metric))
+def _cell_records(set_tables: Sequence[SetTable]) -> Iterator[dict[str, table.Cell]]:
+    for set_table in set_tables:
+        for (row, result), metric in product(set_table.results.items(), ROW_METRICS):
+            paper = asdict(cell_of(set_table.paper, row, metric))
             yield {
-                **_place(comparison, row),
+                **_place(set_table, row),
                 "metric": metric,
                 "folds": len(result.values(metric)),
                 **asdict(result.cell(metric)),
-                "paper_set": comparison.paper_set,
+                "paper_set": set_table.paper_set,
                 **{f"paper_{name}": value for name, value in paper.items()},
             }
 
 
-def _fold_records(comparisons: Sequence[Comparison]) -> Iterator[dict[str, table.Cell]]:
-    for comparison in comparisons:
-        for row, result in comparison.results.items():
+def _fold_records(set_tables: Sequence[SetTable]) -> Iterator[dict[str, table.Cell]]:
+    for set_table in set_tables:
+        for row, result in set_table.results.items():
             for fold, figures in [*result.folds.items(), ("ensemble", result.ensemble)]:
                 if figures:
                     metrics = {str(metric): value for metric, value in figures.metrics.items()}
-                    yield {**_place(comparison, row), "fold": str(fold), **metrics, **asdict(figures.counts)}
+                    yield {**_place(set_table, row), "fold": str(fold), **metrics, **asdict(figures.counts)}
 
 
-def _place(comparison: Comparison, row: str) -> dict[str, table.Cell]:
-    return {"set": comparison.name, "simulated": comparison.simulated, "row": row}
+def _place(set_table: SetTable, row: str) -> dict[str, table.Cell]:
+    return {"set": set_table.name, "simulated": set_table.simulated, "row": row}

@@ -10,18 +10,17 @@ import msgspec
 
 from cspca.errors import InputError
 from cspca_training.evaluation.metrics import Metric
-from cspca_training.experiment.names import PAPER_LABELS, REFERENCE, SCRIBBLE_RECIPE, SCRIBBLES
-from cspca_training.experiment.results import Cell, Row, SetResult
+from cspca_training.experiment.names import REFERENCE, ROW_LABELS, SCRIBBLE_RECIPE, SCRIBBLES
+from cspca_training.experiment.results import ROW_METRICS, Cell, Row, SetResult
 
 Grid = Mapping[str, Mapping[Metric, Cell]]
 
 MAIN_METRICS = (Metric.SENSITIVITY_AT_1FP, Metric.AP, Metric.AUROC)
-PAPER_SETS = ("PI-CAI", "Prostate158", "private")
 RANDOM_VALID = f"{SCRIBBLES}-random-valid"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
+class SetTable:
     """Every row's results on one data set, beside those that the paper prints for `paper_set`."""
 
     name: str
@@ -31,7 +30,7 @@ class Comparison:
 
     @cached_property
     def ours(self) -> Grid:
-        return {row: {metric: result.cell(metric) for metric in Metric} for row, result in self.results.items()}
+        return {row: {metric: result.cell(metric) for metric in ROW_METRICS} for row, result in self.results.items()}
 
     @property
     def paper(self) -> Grid:
@@ -65,10 +64,10 @@ def cell_of(grid: Grid, row: str, metric: Metric) -> Cell:
     return grid.get(row, {}).get(metric, Cell())
 
 
-def compare(rows: Sequence[Row]) -> list[Comparison]:
+def tabulate(rows: Sequence[Row]) -> list[SetTable]:
     """The training set, then the outside sets. Each gets the paper's set that is most like it."""
     references = [row for row in rows if row.name == f"{REFERENCE}-{row.training_set}"]
-    order = {name: place for place, name in enumerate(PAPER_LABELS)}
+    order = {name: place for place, name in enumerate(ROW_LABELS)}
     models = sorted((row for row in rows if row not in references), key=lambda row: order.get(row.name, len(order)))
     if len({row.training_set for row in models}) > 1:
         raise InputError("These results come from different training sets: keep each experiment in its own folder.")
@@ -80,12 +79,14 @@ def compare(rows: Sequence[Row]) -> list[Comparison]:
             results.setdefault(name, {})[row.name] = result
     for row in references:
         results.setdefault(row.training_set, {})[REFERENCE] = row.validation
-    return [_comparison(name, by_row, models) for name, by_row in results.items()]
+    return [_set_table(name, by_row, models) for name, by_row in results.items()]
 
 
-def _comparison(name: str, results: Mapping[str, SetResult], models: Sequence[Row]) -> Comparison:
+def _set_table(name: str, results: Mapping[str, SetResult], models: Sequence[Row]) -> SetTable:
     if len({result.digest for result in results.values()}) > 1:
         raise InputError(f"The rows were scored on different versions of {name}: run every row again with this one.")
     outside = all(row.training_set != name for row in models)
-    paper_set = "PI-CAI" if not outside else "Prostate158" if "158" in name else "private"
-    return Comparison(name=name, outside=outside, results=results, paper_set=paper_set)
+    paper_set = "PI-CAI"
+    if outside:
+        paper_set = "Prostate158" if "158" in name else "private"
+    return SetTable(name=name, outside=outside, results=results, paper_set=paper_set)
