@@ -68,7 +68,7 @@ def check_box_recipe(recipe: Recipe, dataset: Dataset) -> None:
 
 
 def box_losses(network: nn.Module, batch: PatchBatch, *, settings: Boxes) -> dict[str, Tensor]:
-    """Cross-entropy on sampled anchors, 1 - generalised IoU on the matched ones, and Dice with cross-entropy on voxels."""
+    """Cross-entropy on sampled anchors, 1 - generalised IoU on matched ones, and Dice and cross-entropy on voxels."""
     device = batch.scans.device
     with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
         maps = network(batch.scans)

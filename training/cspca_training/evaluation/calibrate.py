@@ -60,7 +60,7 @@ class SiteCalibration:
                 ["calibrated", *_likelihood_cells(self.after)],
             ]
         )
-        yield f"A lesion is now suspicious from a score of {self.threshold.score:.3f}. If only such exams went to biopsy:"
+        yield f"A lesion is now suspicious from a score of {self.threshold.score:.3f}. Biopsy of only such exams gives:"
         yield from aligned(
             [[heading, *rate_cell(self.operating_point, rate)] for rate, heading in RATE_HEADINGS.items()]
         )

@@ -84,7 +84,7 @@ def operating_point_notes(points: Sequence[OperatingPoint]) -> Iterator[str]:
     if any(point.predictor is Predictor.TOP_SCORE for point in points):
         yield "The first rule is the model's own: the exam has a suspicious lesion."
     if any(point.aimed_sensitivity for point in points):
-        yield "* Chosen on these cases, so expect less of it on new ones. `cspca calibrate` cross-validates a threshold."
+        yield "* Chosen on these cases, so it will do worse on new ones. `cspca calibrate` cross-validates one."
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:

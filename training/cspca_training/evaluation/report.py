@@ -53,7 +53,7 @@ class Report(Struct, frozen=True, kw_only=True):
     Attributes:
         basis: For each metric that has a value, in the order in which they are shown, its counts in words.
         missed: The positive cases under the model's first operating point.
-        files: The checksums of the files written beside `metrics.json`, by which a rerun knows that it may replace them.
+        files: The checksums of the files beside `metrics.json`, by which a rerun knows that it may replace them.
     """
 
     format_version: int = FORMAT_VERSION
