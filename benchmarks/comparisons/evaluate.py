@@ -16,9 +16,10 @@ from comparisons.timing import CSPCA, run
 from comparisons.unpacking import unpacking_seconds
 from cspca.imaging.components import components
 from cspca.imaging.geometry import Box, Region, union
-from cspca.writers.metaimage import write_regions
-from cspca_training.evaluation.maps import read_drawing
-from cspca_training.labels.masks import in_view, mask_files
+from cspca.imaging.resampling import to_image
+from cspca.writers.maps import write_volume
+from cspca_training.labels.grids import in_view
+from cspca_training.labels.masks import mask_files, read_mask
 from cspca_training.labels.picai_labels import EXPERT_LESIONS
 
 CASES = 300
@@ -47,12 +48,14 @@ def _write_cases(work: Path) -> None:
     (work / "masks").mkdir()
     for name, path in list(mask_files(LABELS / EXPERT_LESIONS / "resampled").items())[:CASES]:
         shutil.copyfile(path, work / "masks" / path.name)
-        mask = read_drawing(path)
+        mask = read_mask(path)
         grid, lesions = mask.geometry, [part for part in components(mask.region) if generator.random() < 0.8]
         found = [Region(part.box.shifted((0, *generator.integers(8, size=2))), part.mask) for part in lesions]
         step = np.array(grid.spacing[::-1])
         for offset in generator.uniform(-20, 20, (3, 3)):
             box = Box.about(np.array(grid.shape) / 2 + offset / step, tuple((9 // step + 1).astype(int)))
             found.append(Region(box, np.ones(box.shape, dtype=bool)))
-        scores = {part: generator.uniform(0.01, 1) for part in components(in_view(union(found), grid))}
-        write_regions(work / "maps" / f"{name}_detection_map.mha", scores, grid, dtype=np.float32)
+        scores = np.zeros(grid.shape, dtype=np.float32)
+        for part in components(in_view(union(found), grid)):
+            scores[part.box.slices][part.mask] = generator.uniform(0.01, 1)
+        write_volume(to_image(scores, grid), work / "maps" / f"{name}_detection_map.mha")

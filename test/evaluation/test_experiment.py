@@ -9,17 +9,19 @@ import pytest
 from msgspec.structs import replace
 from typer.testing import CliRunner
 
+from cspca import Detector
 from cspca.cli import app
-from cspca.errors import InputError
+from cspca.errors import InputError, ModelError
 from cspca.system.storage import write_json
 from cspca_training.cli.overrides import parse_settings
 from cspca_training.dataset import Dataset, case_folder, write_case_arrays
-from cspca_training.evaluation.scores import Metric
+from cspca_training.evaluation.metrics import Metric
 from cspca_training.experiment import running
-from cspca_training.experiment.comparison import compare, printed
 from cspca_training.experiment.findings import Tally, findings
+from cspca_training.experiment.names import BOX_LABELS
 from cspca_training.experiment.plan import NamedSet, plan_experiment
 from cspca_training.experiment.results import Cell, read_row, read_rows, row_path
+from cspca_training.experiment.set_tables import printed, tabulate
 from cspca_training.experiment.sweep import paper_grid
 from cspca_training.experiment.tables import write_tables
 from cspca_training.recipe import load_recipe
@@ -80,12 +82,43 @@ def test_each_fold_is_scored_on_its_own_cases_and_on_the_whole_test_set(finished
 
 def test_a_finished_row_is_not_run_again_nor_overwritten(data, finished, monkeypatch):
     monkeypatch.delattr(running, "train")
-    monkeypatch.delattr(running, "Detector")
+    monkeypatch.delattr(running, "load_finder")
     before = read_rows(finished)
     run(data, finished, "--recipe", "paper-2d-cb")
     with pytest.raises(InputError, match="other recipe settings"):
         run(data, finished, "--recipe", "paper-2d-cb", "--set", "schedule.seed=1")
     assert read_rows(finished) == before
+
+
+def test_a_row_from_a_release_with_fewer_recipe_fields_resumes(data, finished, tmp_path, monkeypatch):
+    monkeypatch.delattr(running, "train")
+    (row,) = read_rows(finished)
+    write_json(row_path(tmp_path, row.name), replace(row, recipe_digest="of fewer fields"))
+    run(data, tmp_path, "--recipe", "paper-2d-cb")
+    assert read_rows(tmp_path)[0].sets == row.sets
+
+
+def test_other_peoples_tables_are_not_replaced(data, tmp_path):
+    (tmp_path / "folds.csv").write_text("mine")
+    with pytest.raises(InputError, match=r"folds\.csv is no experiment's"):
+        run(data, tmp_path, "--recipe", "paper-2d-cb")
+
+
+def test_box_detectors_are_trained_scored_and_named_as_our_own(data, tmp_path):
+    run(data, tmp_path, "--recipe", "boxes", "--set", "boxes.head_filters=8", "--set", "boxes.patch=[20,96,96]")
+    rows = read_rows(tmp_path)
+    write_tables(rows, tabulate(rows), tmp_path)
+    text = (tmp_path / "tables.md").read_text(encoding="utf-8")
+    assert all(f"| {label} | 0." in text for label in ("Retina U-Net full", "Retina U-Net weak"))
+    assert [row.sets["p158"].ensemble.counts.lesions for row in rows] == [2, 2]
+    assert len(list(tmp_path.glob("runs/paper-boxes-weak/oof/*_detection_map.mha"))) == 4
+    with pytest.raises(ModelError, match="only a comparison"):
+        Detector.load(tmp_path / "runs/paper-boxes-full/model")
+
+
+def test_a_model_is_tested_at_its_own_spacing(data, tmp_path):
+    run(data, tmp_path, "--recipe", "paper-2d-cb", "--fold", 0, "--set", "view.spacing=[2,2,3]")
+    assert read_rows(tmp_path)[0].sets["p158"].folds[0].counts.cases == 3
 
 
 def test_a_finished_row_is_not_kept_once_a_mask_is_corrected(data, finished, tmp_path):
@@ -121,7 +154,7 @@ def test_entries_are_the_mean_and_spread_over_folds_with_the_ensemble_in_bracket
         replace(row, name="reference-p158", training_set="p158", sets={"p158": replace(outside, ensemble=None)}),
     ]
 
-    write_tables(rows, compare(rows), tmp_path)
+    write_tables(rows, tabulate(rows), tmp_path)
 
     text = (tmp_path / "tables.md").read_text(encoding="utf-8")
     assert "| 2D CE + IT + CB | 0.500 ± 0.354† (0.875) | 0.542 ± 0.059 (0.635) |" in text
@@ -138,12 +171,12 @@ def test_rows_scored_on_different_data_are_not_put_in_one_table(finished):
     (row,) = read_rows(finished)
     other = replace(row, name="paper-2d-it", sets=row.sets | {"p158": replace(row.sets["p158"], digest="other")})
     with pytest.raises(InputError, match="different versions of p158"):
-        compare([row, other])
+        tabulate([row, other])
 
 
 def test_the_default_is_the_papers_whole_experiment(data):
     rows = {row.name: row for row in plan(data)}
-    assert set(rows) == {*printed()["private"], "reference-away"} - {"scribbles-random-valid", "reference"}
+    assert set(rows) == {*printed()["private"], *BOX_LABELS, "reference-away"} - {"scribbles-random-valid", "reference"}
     assert {row.recipe.schedule.epochs for row in rows.values()} == {200}
     assert rows["scribbles-erosion-14"].recipe.scribbles == "erosion-14"
     reference = rows["reference-away"]
@@ -159,6 +192,13 @@ def test_faulty_plans_are_refused_before_training(data):
         plan(data, folds=[7])
     with pytest.raises(InputError, match="add --test"):
         plan(data, ["reference"], tests=[])
+
+
+def test_a_renamed_training_exam_is_no_outside_test(data):
+    home = NamedSet.open(str(data / "home"))
+    renamed = Dataset(data / "copy", (replace(home.dataset.cases[0], name="new", patient="new"),))
+    with pytest.raises(InputError, match="under other names"):
+        plan_experiment(home, [NamedSet("copy", renamed)], recipes=None, folds=None, overrides={})
 
 
 def test_findings_count_configurations_as_the_paper_does():

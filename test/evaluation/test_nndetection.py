@@ -12,10 +12,8 @@ from cspca.cli import app
 from cspca.errors import InputError
 from cspca.imaging.geometry import Box
 from cspca_training.dataset import Annotation
-from cspca_training.evaluation.boxes import read_boxes
-from cspca_training.evaluation.folders import score_folder
-from cspca_training.evaluation.labels import open_labels
-from cspca_training.evaluation.outputs import open_outputs
+from cspca_training.evaluation.evaluate import evaluate
+from cspca_training.evaluation.nndetection import read_boxes
 from cspca_training.experiment.nndetection import export_task
 from scored_cohort import GRID, LESION, write_dataset
 
@@ -59,14 +57,15 @@ def test_boxes_around_the_exported_cuboids_score_perfectly(dataset, tmp_path):
         write_boxes(tmp_path / f"boxes/{case.name}_boxes.pkl", found, [0.9] * len(found), image=image)
 
     names = [case.name for case in dataset.cases]
-    scores = score_folder(open_outputs(tmp_path / "boxes"), open_labels(dataset.folder), names).scores
-
-    assert (scores.score, scores.cases[0].matches[0].overlap) == pytest.approx((1, 1))
+    assert evaluate(tmp_path / "boxes", dataset.folder).score == 1
+    (found,) = read_boxes(tmp_path / "boxes/1_1_boxes.pkl").detections
+    assert found.region.box.shape == LESION.box.shape
     assert pickle.loads((task / "preprocessed/splits_final.pkl").read_bytes())[1] == {
         "train": names[:2],
         "val": names[2:],
     }
-    assert json.loads((task / "dataset.json").read_text())["modalities"] == {"0": "T2W", "1": "ADC"}
+    description = json.loads((task / "dataset.json").read_text())
+    assert (description["modalities"], description["target_class"]) == ({"0": "T2W", "1": "ADC"}, 0)
     assert sitk.ReadImage(task / "raw_splitted/imagesTs/9_9_0001.nii.gz").GetSize() == (96, 96, 20)
 
 
@@ -77,6 +76,13 @@ def test_a_weak_cuboid_frames_all_of_one_lesions_scribbles(dataset, tmp_path):
     assert (cuboids[box.slices] == 1).all()
     assert box.shape[0] == 3
     assert 3 * 7 * 7 <= cuboids.sum() < LESION.voxels
+
+
+def test_an_exam_known_only_to_be_positive_is_not_exported_as_negative(tmp_path):
+    export_task(
+        write_dataset(tmp_path / "set", count=2, positive=Annotation.POSITIVE), tmp_path / "Task105_a", weak=True
+    )
+    assert [path.name for path in (tmp_path / "Task105_a/raw_splitted/labelsTr").glob("*.json")] == ["2_2.json"]
 
 
 def test_tasks_that_nndetection_could_not_use_are_refused(dataset, tmp_path):
@@ -92,14 +98,19 @@ def test_tasks_that_nndetection_could_not_use_are_refused(dataset, tmp_path):
 @pytest.mark.parametrize("protocol", [3, 4, 5])
 def test_lower_boxes_give_way_and_tiny_ones_are_dropped(protocol, tmp_path):
     boxes = {
-        0.5: corners((2, 20, 10), (4, 26, 20)),  # touches the best
+        0.5: corners((2, 21, 10), (4, 26, 20)),  # its second neighbour is in the best
+        0.375: corners((2, 10, 22), (4, 18, 30)),  # one voxel farther
         0.75: corners((2, 10, 10), (4, 20, 20)),
         0.25: corners((-3, 90, 90), (2, 200, 200)),  # reaches beyond the scan
         0.875: corners((6, 50, 50), (7, 52, 55)),
     }
     path = write_boxes(tmp_path / "a_boxes.pkl", list(boxes.values()), list(boxes), protocol=protocol)
     found = {detection.score: detection.region.box for detection in read_boxes(path).detections}
-    assert found == {0.75: Box((2, 10, 10), (2, 10, 10)), 0.25: Box((0, 90, 90), (2, 14, 14))}
+    assert found == {
+        0.75: Box((2, 10, 10), (2, 10, 10)),
+        0.375: Box((2, 10, 22), (2, 8, 8)),
+        0.25: Box((0, 90, 90), (2, 14, 14)),
+    }
 
 
 def test_a_pickle_that_names_code_is_refused_without_running_it(tmp_path):
