@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS=1
+CORNERSTONE := test/writers/cornerstone
 
 .PHONY: demo test lint test-install test-container weights
 
@@ -9,7 +10,7 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 ITK_GLOBAL_DEFAULT_NUMBER
 demo: .venv/inference.stamp
 	$(BIN)/cspca demo -o demo
 
-test: lint
+test: lint $(CORNERSTONE)/node_modules
 	$(ONE_THREAD) $(BIN)/pytest --numprocesses 2
 
 lint: .venv/development.stamp
@@ -32,6 +33,10 @@ test-container: .venv/development.stamp
 CSPCA_SHARED ?= ../shared
 weights: .venv/development.stamp
 	$(BIN)/python -m cspca_training.starter "$(CSPCA_SHARED)/data" runs/starter weights
+
+# OHIF's reader of DICOM SEG. Without npm its test is skipped.
+$(CORNERSTONE)/node_modules: $(CORNERSTONE)/package-lock.json
+	if command -v npm >/dev/null; then npm ci --prefix $(CORNERSTONE) --silent --ignore-scripts --no-audit; fi
 
 # torch goes first, so that it is the release that is tested and not whichever is newest.
 .venv/inference.stamp: pyproject.toml

@@ -19,6 +19,7 @@ from cspca.batch.ledger import Ledger
 from cspca.batch.output import OutputFolder
 from cspca.batch.stages import Job, Predicted, Prepared
 from cspca.errors import CspcaError
+from cspca.model.training_exams import TrainingExams
 from cspca.readers.cases import CaseSource
 from cspca.system.hardware import Device
 from cspca.system.progress import progress
@@ -93,13 +94,14 @@ class Batch:
     def _run_stages(self, jobs: Sequence[Job], workers: Workers) -> None:
         read = workers.map(stages.read, jobs, prefetch=workers.count)
         detector = self._load_detector()  # while the workers start and read
+        predict = partial(stages.predict, detector, TrainingExams.open(self.model))
         self.ledger.write_overview()  # so that a run that is killed leaves its lookup table, and no stale summary
         with progress(len(jobs), "Predicting") as advance:
 
             def finish(job: Job, value: Result | Failure) -> None:
                 advance(self._settle(job.source.name, value))
 
-            predicted = _predict(read, detector, workers, on_failure=finish)
+            predicted = _predict(read, predict, workers, on_failure=finish)
             for written in workers.map(stages.write, predicted):
                 finish(written.job.job, written.value)
 
@@ -137,7 +139,7 @@ class Batch:
 
 def _predict(
     read: Iterable[Outcome[Job, Prepared]],
-    detector: Detector,
+    predict: Callable[[Job, Prepared], Predicted],
     workers: Workers,
     *,
     on_failure: Callable[[Job, Failure], None],
@@ -147,7 +149,7 @@ def _predict(
         if isinstance(outcome.value, Failure):
             on_failure(outcome.job, outcome.value)
             continue
-        predicted = workers.run_here(partial(stages.predict, detector, outcome.job), outcome.value)
+        predicted = workers.run_here(partial(predict, outcome.job), outcome.value)
         if isinstance(predicted, Failure):
             on_failure(outcome.job, predicted)
         else:

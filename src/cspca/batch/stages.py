@@ -12,6 +12,7 @@ import SimpleITK as sitk
 from cspca.batch.clashes import refuse_another_exam
 from cspca.imaging.exam import Exam
 from cspca.imaging.working import WorkingExam
+from cspca.model.training_exams import TrainingExams
 from cspca.pipeline.alignment import aligned
 from cspca.pipeline.grid import to_working_grid
 from cspca.prediction import Prediction
@@ -69,6 +70,7 @@ class Predicted:
 
     job: Job
     prediction: Prediction
+    trained_on: bool | None
     t2w_datasets: tuple[Dataset, ...]
 
 
@@ -80,11 +82,12 @@ def read(job: Job) -> Prepared:
     return Prepared(exam, to_working_grid(exam, job.spacing), case.t2w_datasets)
 
 
-def predict(detector: Detector, job: Job, case: Prepared) -> Predicted:
+def predict(detector: Detector, training: TrainingExams, job: Job, case: Prepared) -> Predicted:
     prediction = detector.predict_working(case.working, clinical=case.exam.clinical, exam=case.exam)
     if not job.options.allow_doubts:
         prediction.refuse_if_doubted()
-    return Predicted(job, prediction, case.t2w_datasets)
+    trained_on = training.trained_on(case.working.voxel_hash, detector.identity.folds, names=_patient_names(job.source))
+    return Predicted(job, prediction, trained_on, case.t2w_datasets)
 
 
 def write(case: Predicted) -> Result:
@@ -98,8 +101,14 @@ def write(case: Predicted) -> Result:
         t2w_datasets=case.t2w_datasets,
         patient=job.source.identity if job.options.identify else None,
         probabilities=job.options.probabilities,
+        trained_on=case.trained_on,
         fingerprint=job.fingerprint,
     )
+
+
+def _patient_names(case: CaseSource) -> list[str]:
+    """What a model of format 1 may know a case's patient by. In PI-CAI's names, the patient comes before the `_`."""
+    return [case.name, case.name.partition("_")[0], case.identity.patient_id if case.identity else ""]
 
 
 def _set_up_worker(job: Job) -> None:

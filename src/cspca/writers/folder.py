@@ -35,6 +35,7 @@ def write_case(
     t2w_datasets: Sequence[Dataset] = (),
     patient: Identity | None = None,
     probabilities: bool = False,
+    trained_on: bool | None = None,
     fingerprint: str | None = None,
 ) -> Result:
     """Write all of a case's files. `result.json` comes last, so its presence says that the rest is there.
@@ -47,6 +48,7 @@ def write_case(
         t2w_datasets: The T2's DICOM instances. With them, the DICOM objects are written.
         patient: Whom the report names. Without it, the report names nobody.
         probabilities: Write the probability volume too.
+        trained_on: Whether the model trained on this exam, if that is known.
         fingerprint: What a rerun of the batch compares.
 
     Raises:
@@ -58,7 +60,8 @@ def write_case(
     files += [PROBABILITIES_NAME] if probabilities else []
     files += REPORT_FILES if prediction.exam else []
     files += DICOM_FILES if is_dicom else []
-    result = Result.of(case or folder.resolve().name, prediction, inputs=inputs, fingerprint=fingerprint, files=files)
+    case = case or folder.resolve().name
+    result = Result.of(case, prediction, inputs=inputs, trained_on=trained_on, fingerprint=fingerprint, files=files)
     _make_room(folder, result)
     _write_maps(folder, prediction)
     if probabilities:

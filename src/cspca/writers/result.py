@@ -76,6 +76,7 @@ class Result(Struct, frozen=True, kw_only=True):
         psa_density: In ng/mL², if it is known.
         diffusion_shift_mm: How far the diffusion scans were moved to line up with the T2, if they were.
         voxel_hash: Of the T2's voxel values, by which a model knows the exams that it trained on.
+        trained_on: Whether the model trained on this exam, or None if that is not known.
         inputs: By scan: "t2w", "adc" and "hbv".
         adc_factor: What the ADC file's values were multiplied by to get 10⁻⁶ mm²/s.
         notes: What was missing or repaired while reading.
@@ -100,6 +101,7 @@ class Result(Struct, frozen=True, kw_only=True):
     diffusion_shift_mm: tuple[float, ...] | None = None
     notes: tuple[str, ...] = ()
     voxel_hash: str | None = None
+    trained_on: bool | None = None
     model: ModelIdentity
     software: str = f"cspca {__version__}"
     disclaimer: str = DISCLAIMER
@@ -114,6 +116,7 @@ class Result(Struct, frozen=True, kw_only=True):
         *,
         inputs: Mapping[Scan, ChosenInput] | None = None,
         fingerprint: str | None = None,
+        trained_on: bool | None = None,
         files: Iterable[str] = (),
     ) -> Self:
         exam = prediction.exam
@@ -134,6 +137,7 @@ class Result(Struct, frozen=True, kw_only=True):
             diffusion_shift_mm=exam.diffusion_shift_mm if exam else None,
             notes=prediction.notes,
             voxel_hash=prediction.findings.voxel_hash,
+            trained_on=trained_on,
             fingerprint=fingerprint,
             files=tuple(files),
             model=prediction.model,
@@ -143,6 +147,10 @@ class Result(Struct, frozen=True, kw_only=True):
     def is_determined(self) -> bool:
         """Whether the likelihood and the number of lesions say anything about the patient."""
         return self.likelihood_kind is not LikelihoodKind.UNDETERMINED
+
+    @property
+    def top_score(self) -> float:
+        return self.lesions[0].score if self.lesions else 0.0
 
     @property
     def suspicious_lesions(self) -> tuple[LesionResult, ...]:

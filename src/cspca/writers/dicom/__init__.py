@@ -2,4 +2,5 @@
 
 SEG_NAME = "seg.dcm"
 SR_NAME = "sr.dcm"
-DICOM_FILES = (SEG_NAME, SR_NAME)
+CAPTURE_NAME = "picture.dcm"
+DICOM_FILES = (SEG_NAME, SR_NAME, CAPTURE_NAME)

@@ -1,18 +1,22 @@
-"""Writing a case's SEG and SR."""
+"""Writing a case's SEG, SR and Secondary Capture."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+from numpy.typing import NDArray
 from pydicom import Dataset
 
 from cspca.system.storage import whole_file
-from cspca.writers.dicom import SEG_NAME, SR_NAME
+from cspca.writers.dicom import CAPTURE_NAME, SEG_NAME, SR_NAME
+from cspca.writers.dicom.capture import secondary_capture
 from cspca.writers.dicom.measurements import measurement_report
-from cspca.writers.dicom.segmentation import segmentation
+from cspca.writers.dicom.segmentation import segmentation, segments_of
 from cspca.writers.dicom.source import Source
 from cspca.writers.result import Result
 
@@ -21,13 +25,16 @@ if TYPE_CHECKING:
 
 
 def write_dicom(
-    folder: Path, prediction: Prediction, result: Result, *, t2w: Sequence[Dataset], picture: object
+    folder: Path, prediction: Prediction, result: Result, *, t2w: Sequence[Dataset], picture: NDArray[np.uint8]
 ) -> None:
-    """Write both objects for an exam whose T2 was read from the instances `t2w`."""
-    source = Source.of(t2w, prediction.exam, result)
-    seg = segmentation(prediction, result, source)
-    _save(seg, folder / SEG_NAME)
-    _save(measurement_report(result, source, seg), folder / SR_NAME)
+    """Write the three objects for an exam whose T2 was read from the instances `t2w`."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # they quote names and IDs that look odd
+        source = Source.of(t2w, prediction, result)
+        segments = segments_of(prediction, result)
+        seg = segmentation(result, source, segments)
+        _save(seg, folder / SEG_NAME)
+        _save(measurement_report(result, source, segments, seg), folder / SR_NAME)
+        _save(secondary_capture(picture, result, source), folder / CAPTURE_NAME)
 
 
 def _save(dataset: Dataset, path: Path) -> None:

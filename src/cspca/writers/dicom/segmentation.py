@@ -1,7 +1,9 @@
-"""A binary DICOM Segmentation: segment n is lesion n, and the last one is the whole gland."""
+"""A binary DICOM Segmentation: segment n is suspicious lesion n, and the last one is the whole gland."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import highdicom as hd
@@ -11,76 +13,92 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from cspca import __version__
-from cspca.imaging.geometry import Box
+from cspca.imaging.geometry import Box, Region
+from cspca.writers.dicom.series import Series, series_arguments
 from cspca.writers.dicom.source import Source, plane_position
 from cspca.writers.report.scene import GLAND, lesion_colour
-from cspca.writers.result import DISCLAIMER, Result
+from cspca.writers.result import DISCLAIMER, LesionResult, Result
 
 if TYPE_CHECKING:
     from cspca.prediction import Prediction
 
-SERIES_NUMBER = 9001
+
+@dataclass(frozen=True)
+class Segment:
+    """A lesion, or the gland if `lesion` is None."""
+
+    number: int
+    region: Region
+    lesion: LesionResult | None = None
+
+    @property
+    def name(self) -> str:
+        return f"Lesion {self.number}" if self.lesion else "Prostate"
+
+    @property
+    def kind(self) -> Code:
+        return codes.SCT.Lesion if self.lesion else codes.SCT.Prostate
 
 
-def segmentation(prediction: Prediction, result: Result, source: Source) -> hd.seg.Segmentation:
-    regions = [*(lesion.region for lesion in prediction.lesions), prediction.gland]
-    spans = [region.box for region in regions if region.voxels] or [Box((0, 0, 0), (1, 1, 1))]
-    slices = range(min(box.start[0] for box in spans), max(box.stop[0] for box in spans))
-    masks = np.zeros((len(regions), len(slices), *source.geometry.shape[1:]), dtype=np.uint8)
-    for mask, region in zip(masks, regions, strict=True):
-        mask[region.box.shifted((-slices.start, 0, 0)).slices] = region.mask
+def segments_of(prediction: Prediction, result: Result) -> list[Segment]:
+    lesions = [
+        Segment(lesion.number, prediction.lesions[lesion.number - 1].region, lesion)
+        for lesion in result.suspicious_lesions
+    ]
+    return [*lesions, Segment(len(lesions) + 1, prediction.gland)]
+
+
+def segmentation(result: Result, source: Source, segments: Sequence[Segment]) -> hd.seg.Segmentation:
+    slices = _slices_to_write(segments, source)
+    masks = np.zeros((len(segments), len(slices), *source.geometry.shape[1:]), dtype=np.uint8)
+    for mask, segment in zip(masks, segments, strict=True):
+        for plane, z in zip(mask, slices, strict=True):
+            plane[:] = segment.region.within(Box((z, 0, 0), (1, *plane.shape)))[0]
     dataset = hd.seg.Segmentation(
         source_images=source.instances,
         pixel_array=np.moveaxis(masks, 0, -1),
         plane_positions=[plane_position(source.geometry, z) for z in slices],
         segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
-        segment_descriptions=_segments(result, source),
-        series_instance_uid=source.uid("SEG series"),
-        series_number=SERIES_NUMBER,
-        series_description=series_description("segmentation", result),
-        sop_instance_uid=source.uid("SEG"),
-        instance_number=1,
-        manufacturer="cspca",
+        segment_descriptions=[_description(segment, result, source) for segment in segments],
         manufacturer_model_name="cspca",
-        software_versions=__version__,
         device_serial_number=result.model.digest,
         content_label="CSPCA_RESEARCH",
         content_description=DISCLAIMER,
         content_qualification=hd.ContentQualificationValues.RESEARCH,
+        **series_arguments(Series.SEGMENTATION, result, source),
     )
     for item in (*dataset.DimensionOrganizationSequence, *dataset.DimensionIndexSequence):
         item.DimensionOrganizationUID = source.uid("dimensions")  # highdicom draws a random one
     return dataset
 
 
-def series_description(kind: str, result: Result) -> str:
-    """What a viewer's list of series shows, so it carries any reason for distrust."""
-    caveat = ": CHECK SCANS" if result.flags else ""
-    return f"cspca {kind} (RESEARCH ONLY){caveat if result.is_determined else ': NO PROSTATE FOUND'}"
+def _slices_to_write(segments: Sequence[Segment], source: Source) -> list[int]:
+    """Those that a segment reaches, or else any one.
+
+    A slice that the reader filled in is left out. It has no image to refer to, highdicom would then refer to none at
+    all, and OHIF, which places frames by these references, would load nothing.
+    """
+    boxes = [segment.region.box for segment in segments]
+    reached = {z for box in boxes for z in range(box.start[0], box.stop[0])}
+    return sorted(reached & source.slices) or [min(source.slices)]
 
 
-def _segments(result: Result, source: Source) -> list[hd.seg.SegmentDescription]:
+def _description(segment: Segment, result: Result, source: Source) -> hd.seg.SegmentDescription:
+    if segment.lesion:
+        label, colour = f"{segment.name}, score {segment.lesion.score:.2f}", lesion_colour(segment.number)
+        category = codes.SCT.MorphologicallyAbnormalStructure
+    else:
+        label, colour = segment.name if result.is_determined else "No prostate found: not a negative result", GLAND
+        category = codes.SCT.AnatomicalStructure
     algorithm = hd.AlgorithmIdentificationSequence("cspca", codes.DCM.ArtificialIntelligence, __version__)
-
-    def segment(number: int, name: str, label: str, kind: Code, colour: str) -> hd.seg.SegmentDescription:
-        is_gland = kind == codes.SCT.Prostate
-        return hd.seg.SegmentDescription(
-            segment_number=number,
-            segment_label=label,
-            segmented_property_category=(
-                codes.SCT.AnatomicalStructure if is_gland else codes.SCT.MorphologicallyAbnormalStructure
-            ),
-            segmented_property_type=kind,
-            algorithm_type=hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
-            algorithm_identification=algorithm,
-            tracking_id=name,
-            tracking_uid=source.uid(name),
-            display_color=hd.color.CIELabColor.from_rgb(*ImageColor.getrgb(colour)),
-        )
-
-    lesions = [
-        segment(n, f"Lesion {n}", f"Lesion {n}, score {lesion.score:.2f}", codes.SCT.Lesion, lesion_colour(n))
-        for n, lesion in enumerate(result.lesions, 1)
-    ]
-    label = "Prostate" if result.is_determined else "No prostate found: not a negative result"
-    return [*lesions, segment(len(lesions) + 1, "Prostate", label, codes.SCT.Prostate, GLAND)]
+    return hd.seg.SegmentDescription(
+        segment_number=segment.number,
+        segment_label=label,
+        segmented_property_category=category,
+        segmented_property_type=segment.kind,
+        algorithm_type=hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
+        algorithm_identification=algorithm,
+        tracking_id=segment.name,
+        tracking_uid=source.uid(segment.name),
+        display_color=hd.color.CIELabColor.from_rgb(*ImageColor.getrgb(colour)),
+    )

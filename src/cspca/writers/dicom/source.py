@@ -1,15 +1,17 @@
-"""The T2 series as a SEG and an SR need to know it.
+"""The T2 series as the results need to know it.
 
 Anonymisers drop required attributes and leave values that DICOM forbids, and highdicom rightly refuses both. So it is
 given tidy stand-ins: the source's identity, on the grid that the T2 was read to.
 """
+
+from __future__ import annotations
 
 import hashlib
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 from uuid import NAMESPACE_OID, uuid5
 
 import highdicom as hd
@@ -18,9 +20,11 @@ import SimpleITK as sitk
 from pydicom import Dataset, uid
 from pydicom.valuerep import DA, TM
 
-from cspca.imaging.exam import Exam
 from cspca.imaging.geometry import Floats, Geometry
 from cspca.writers.result import Result
+
+if TYPE_CHECKING:
+    from cspca.prediction import Prediction
 
 TEXTS = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "ReferringPhysicianName")
 OPTIONAL_TEXTS = ("IssuerOfPatientID", "StudyDescription")
@@ -30,18 +34,23 @@ MULTI_FRAME_CLASSES = (uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMR
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
-    """The instances that the results refer to, and the seed of the results' own UIDs."""
+    """The instances that the results refer to, and the seed of the results' own UIDs.
+
+    Attributes:
+        slices: The indices in `geometry` that have an image. A slice that the reader filled in has none.
+    """
 
     instances: tuple[Dataset, ...]
+    slices: frozenset[int]
     geometry: Geometry
     seed: str
 
     @classmethod
-    def of(cls, datasets: Sequence[Dataset], exam: Exam, result: Result) -> Self:
-        geometry, seed = Geometry.of(exam.t2w), _seed(datasets, exam, result)
+    def of(cls, datasets: Sequence[Dataset], prediction: Prediction, result: Result) -> Self:
+        geometry, seed = prediction.geometry, _seed(datasets, prediction, result)
         series = _series(datasets[0], geometry, seed)
-        instances = (_instance(dataset, series, geometry, f"{seed} {n}") for n, dataset in enumerate(datasets))
-        return cls(instances=tuple(instances), geometry=geometry, seed=seed)
+        instances = tuple(_instance(dataset, series, geometry, f"{seed} {n}") for n, dataset in enumerate(datasets))
+        return cls(instances=instances, slices=_slices(instances, geometry), geometry=geometry, seed=seed)
 
     def uid(self, purpose: str) -> hd.UID:
         return stable_uid(f"{self.seed} {purpose}")
@@ -56,14 +65,24 @@ def plane_position(geometry: Geometry, z: int) -> hd.PlanePositionSequence:
     return hd.PlanePositionSequence("PATIENT", _decimals(geometry.to_patient([z, 0, 0])))
 
 
-def _seed(datasets: Sequence[Dataset], exam: Exam, result: Result) -> str:
-    """The same for a rerun, wherever the export lies. It changes with all that the findings depend on, because an
-    archive keeps the first object that it gets under a UID."""
+def _seed(datasets: Sequence[Dataset], prediction: Prediction, result: Result) -> str:
+    """A hash of the scans and of all that the objects say, which is the same for a rerun wherever the export lies.
+
+    An archive keeps the first object that it gets under a UID, so any other content needs another.
+    """
     instances = [(dataset.get("StudyInstanceUID"), dataset.get("SOPInstanceUID")) for dataset in datasets]
-    digest = hashlib.sha256(str((instances, result.model.digest, result.psa_density, result.software)).encode())
-    for scan in (exam.t2w, exam.adc, exam.hbv):
-        digest.update(b"" if scan is None else sitk.GetArrayViewFromImage(scan).data)
+    settings = (result.model.digest, result.software, result.threshold, result.psa_density, result.age)
+    digest = hashlib.sha256(repr((instances, settings, result.flags, result.notes)).encode())
+    scans = prediction.exam.scans if prediction.exam else {}
+    for scan in scans.values():
+        digest.update(sitk.GetArrayViewFromImage(scan).data)
     return digest.hexdigest()
+
+
+def _slices(instances: Sequence[Dataset], geometry: Geometry) -> frozenset[int]:
+    frames = [frame for instance in instances for frame in instance.get("PerFrameFunctionalGroupsSequence", ())]
+    placed = [frame.PlanePositionSequence[0] for frame in frames] or instances
+    return frozenset(_slice_index(each, geometry) for each in placed)
 
 
 def _series(original: Dataset, geometry: Geometry, seed: str) -> Dataset:
@@ -116,7 +135,11 @@ def _frame(original: Dataset, geometry: Geometry) -> Dataset:
 
 def _nearest_plane(placed: Dataset, geometry: Geometry) -> hd.PlanePositionSequence:
     """A slice's place on the grid, without the jitter that the reader evened out."""
-    return plane_position(geometry, round(geometry.to_indices(np.array(placed.ImagePositionPatient, float))[0]))
+    return plane_position(geometry, _slice_index(placed, geometry))
+
+
+def _slice_index(placed: Dataset, geometry: Geometry) -> int:
+    return round(geometry.to_indices(np.array(placed.ImagePositionPatient, float))[0])
 
 
 def _decimals(numbers: Floats) -> list[float]:
