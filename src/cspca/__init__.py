@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from cspca.errors import CspcaError
     from cspca.imaging.clinical import Clinical
     from cspca.imaging.lesion import Lesion
-    from cspca.prediction import Prediction
+    from cspca.prediction import Prediction, Refusal
 
-__all__ = ["Clinical", "CspcaError", "Detector", "Lesion", "Prediction"]
+__all__ = ["Clinical", "CspcaError", "Detector", "Lesion", "Prediction", "Refusal"]
 __version__ = "0.1.0"
 
 _MODULES = {
@@ -23,6 +23,7 @@ _MODULES = {
     "Detector": "detector",
     "Lesion": "imaging.lesion",
     "Prediction": "prediction",
+    "Refusal": "prediction",
 }
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from os import PathLike
-from typing import Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
 import torch
 from msgspec.structs import replace
@@ -20,9 +22,12 @@ from cspca.pipeline.alignment import aligned
 from cspca.pipeline.findings import Findings
 from cspca.pipeline.grid import to_working_grid
 from cspca.pipeline.search import search
-from cspca.prediction import Prediction
+from cspca.prediction import Origin, Prediction, Refusal
 from cspca.readers.scans import ScanSource, read_exam
 from cspca.system.hardware import Device, select_device
+
+if TYPE_CHECKING:
+    from cspca.readers.cases import CaseSource
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,16 +60,16 @@ class Detector:
         Raises:
             CspcaError: The folder is incomplete, damaged or from a newer release, or the device is not there.
         """
-        folder = model_folder(model)
+        folder = model_folder(None if model is None else _path(model, "model"))
         manifest = read_manifest(folder)
         members = manifest.members if fold is None else [manifest.member(fold)]
         weights = {member.fold: read_weights(folder, member) for member in members}
         loaded = cls.of(manifest, weights, device=select_device(device), full_precision=full_precision)
         if threshold is None:
             return loaded
-        if not 0 <= threshold <= 1:
-            raise InputError(f"The threshold is {threshold}, but scores run from 0 to 1: give a number in that range.")
-        return cls(replace(manifest, threshold=Threshold(score=threshold)), loaded.ensembles, loaded.identity)
+        if not (isinstance(threshold, Real) and 0 <= threshold <= 1):
+            raise InputError(f"The threshold is {threshold!r}, but it is a score: give a number from 0 to 1.")
+        return cls(replace(manifest, threshold=Threshold(score=float(threshold))), loaded.ensembles, loaded.identity)
 
     @classmethod
     def of(
@@ -118,10 +123,54 @@ class Detector:
             prediction.refuse_if_doubted()
         return prediction
 
-    def predict_exam(self, exam: Exam) -> Prediction:
+    def predict_folder(
+        self,
+        source: str | PathLike[str],
+        *,
+        clinical: str | PathLike[str] | None = None,
+        series: str | PathLike[str] | None = None,
+        allow_doubts: bool = False,
+    ) -> dict[str, Prediction | Refusal]:
+        """Detect csPCa in every case of an input of `cspca predict`, and give the results by case name.
+
+        A case that cannot be scored gives a `Refusal`. Each prediction keeps its scans in memory.
+
+        Args:
+            source: A folder or zip of DICOM or volumes, one T2 file, or a manifest.
+            clinical: A table of PSA values.
+            series: A table of the DICOM series to use.
+            allow_doubts: As for `predict`.
+
+        Raises:
+            CspcaError: There is no case at all, or a table cannot be used.
+        """
+        from cspca.readers.discovery.search import find_cases  # a Grand Challenge job does not wait for this import
+
+        cases = find_cases(
+            _path(source, "source"),
+            clinical=None if clinical is None else _path(clinical, "clinical"),
+            series=None if series is None else _path(series, "series"),
+        )
+        return {case.name: self._predict_case(case, allow_doubts=allow_doubts) for case in cases}
+
+    def _predict_case(self, case: "CaseSource", *, allow_doubts: bool) -> Prediction | Refusal:
+        try:
+            read = case.read(allow_doubts=allow_doubts)
+            origin = Origin(case=case.name, inputs=case.choices, t2w_datasets=read.t2w_datasets)
+            prediction = self.predict_exam(read.exam, origin=origin)
+            if not allow_doubts:
+                prediction.refuse_if_doubted()
+        except InputError as error:
+            return Refusal(str(error))
+        return prediction
+
+    def predict_exam(self, exam: Exam, *, origin: Origin | None = None) -> Prediction:
         """Detect csPCa in an exam that has been read. Doubts about it come back as flags, never as a refusal."""
         exam = aligned(exam)
-        return self.predict_working(to_working_grid(exam, self.manifest.spacing), clinical=exam.clinical, exam=exam)
+        findings = self.find(to_working_grid(exam, self.manifest.spacing))
+        return Prediction.of(
+            findings, self.manifest, model=self.identity, clinical=exam.clinical, exam=exam, origin=origin
+        )
 
     def predict_working(
         self, working: WorkingExam, *, clinical: Clinical | None = None, exam: Exam | None = None
@@ -138,3 +187,9 @@ class Detector:
 
     def __repr__(self) -> str:
         return f"Detector({self.identity}, on {self.device})"
+
+
+def _path(value: object, name: str) -> Path:
+    if not isinstance(value, str | PathLike):
+        raise InputError(f"{name} is a {type(value).__name__}: give a path, as a string or a Path.")
+    return Path(value).expanduser()

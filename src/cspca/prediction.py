@@ -1,9 +1,12 @@
 """What the detector found in one exam, on the T2's own grid."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from os import PathLike
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import msgspec
 import numpy as np
 import SimpleITK as sitk
 
@@ -13,12 +16,40 @@ from cspca.imaging.exam import Exam
 from cspca.imaging.geometry import Geometry, Region
 from cspca.imaging.lesion import Lesion
 from cspca.imaging.resampling import resample, resample_region, to_image
+from cspca.imaging.scans import ChosenInput, Scan
 from cspca.model.calibration import LikelihoodKind
 from cspca.model.manifest import Manifest, ModelIdentity
 from cspca.model.threshold import Threshold
 from cspca.pipeline.findings import Findings
 from cspca.pipeline.lesions import native_lesions
 from cspca.pipeline.measurements import dimensions_mm
+from cspca.writers.result import Result
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """The case that an exam was read from: its name, its files or series, and any DICOM instances of the T2."""
+
+    case: str | None = None
+    inputs: Mapping[Scan, ChosenInput] = field(default_factory=dict)
+    t2w_datasets: Sequence["Dataset"] = ()
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A case of a folder that could not be scored. It answers as an undetermined `Prediction` does."""
+
+    reason: str
+    likelihood: ClassVar[None] = None
+    lesions: ClassVar[tuple[Lesion, ...]] = ()
+    notes: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        return (self.reason,)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -46,6 +77,7 @@ class Prediction:
     model: ModelIdentity
     findings: Findings
     exam: Exam | None = None
+    origin: Origin = field(default_factory=Origin)
 
     @classmethod
     def of(
@@ -56,6 +88,7 @@ class Prediction:
         model: ModelIdentity,
         clinical: Clinical,
         exam: Exam | None = None,
+        origin: Origin | None = None,
     ) -> Self:
         """Score findings with a model's ranking, threshold and calibration."""
         lesions = native_lesions(findings, ranking=manifest.ranking, threshold=manifest.threshold)
@@ -79,6 +112,7 @@ class Prediction:
             model=model,
             findings=findings,
             exam=exam,
+            origin=origin or Origin(),
         )
 
     @property
@@ -140,6 +174,35 @@ class Prediction:
         findings = self.findings
         window = to_image(findings.probability.astype(np.float32), findings.grid.within(findings.window))
         return to_image(resample(window, self.geometry), self.geometry)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `result.json` would hold, as plain numbers, strings, lists and dicts."""
+        result = Result.of(self.origin.case or "exam", self, inputs=self.origin.inputs)
+        return msgspec.json.decode(msgspec.json.encode(result))
+
+    def save(self, folder: str | PathLike[str], *, probabilities: bool = False) -> None:
+        """Write the files that `cspca predict` writes for a case: maps, report, `result.json`, and any DICOM objects.
+
+        Raises:
+            CspcaError: The folder holds another exam's result, or other files that would be replaced.
+        """
+        from cspca.writers.folder import write_case  # a Grand Challenge job does not wait for the report's libraries
+
+        origin = self.origin
+        write_case(
+            folder,
+            self,
+            case=origin.case,
+            inputs=origin.inputs,
+            t2w_datasets=origin.t2w_datasets,
+            probabilities=probabilities,
+        )
+
+    def _repr_png_(self) -> bytes | None:
+        """The picture that a notebook shows."""
+        from cspca.writers.report.picture import picture_png
+
+        return picture_png(self) if self.exam else None
 
     def __repr__(self) -> str:
         likelihood = "None" if self.likelihood is None else f"{self.likelihood:.2f}"

@@ -6,7 +6,8 @@ from importlib.metadata import entry_points
 
 import typer
 
-from cspca.cli import container, demo, predict
+from cspca.cli import container, demo, predict, review
+from cspca.cli.strict import StrictCommand
 from cspca.errors import CspcaError
 from cspca.system.hardware import let_idle_threads_sleep
 
@@ -30,10 +31,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(predict.predict)
+app.command()(review.review)
 for entry_point in entry_points(group=COMMANDS_GROUP):
     entry_point.load()(app)
 app.command()(demo.demo)
 app.add_typer(container.app, name="container")
+for command in app.registered_commands:
+    command.cls = StrictCommand
 
 
 def main() -> None:

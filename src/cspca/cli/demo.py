@@ -21,15 +21,18 @@ def demo(
     """
     from cspca.detector import Detector
     from cspca.phantom import phantom
-    from cspca.writers.report.picture import draw
+    from cspca.system.storage import whole_file
+    from cspca.writers.report.picture import picture_png
 
     detector, simulated, picture = Detector.load(model), phantom(), output / "phantom.png"
     echo(f"Model: {detector.identity}")
     prediction = detector.predict_exam(simulated.exam)
-    draw(simulated.exam, prediction, picture, caption="Simulated exam")
+    with whole_file(picture) as partial:
+        partial.write_bytes(picture_png(prediction, caption="Simulated exam"))
     echo(f"Picture: {picture.resolve()}")
     for rank, lesion in enumerate(prediction.lesions, start=1):
-        if (overlap := simulated.overlap(lesion.region)) >= HIT_OVERLAP:
+        overlap = simulated.overlap(lesion.region)
+        if overlap >= HIT_OVERLAP:
             echo(
                 f"Found the simulated lesion as candidate {rank} of {len(prediction.lesions)}: {lesion.side}, "
                 f"score {lesion.score:.2f}, {lesion.volume_ml:.1f} mL, intersection over union {overlap:.2f}."

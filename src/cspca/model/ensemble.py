@@ -1,6 +1,7 @@
 """Probabilities from networks that share one graph."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,9 +13,10 @@ from cspca.errors import ModelError
 from cspca.model.graph import CLASSES, LESION, Graph
 from cspca.model.network import Network
 from cspca.system.hardware import inference_precision
+from cspca.system.threads import side_by_side
 
 FIRST_OPINIONS = 2
-CPU_BATCH_VOXELS = 8 * 96 * 96
+CPU_BATCH_VOXELS = 3 * 96 * 96
 """Slices go through a CPU in batches of about this size, which stay in its cache."""
 
 
@@ -69,10 +71,17 @@ class Ensemble:
         shape = inputs.shape[2:]
         shortfall = [-length % stride for length, stride in zip(shape, self._stride, strict=True)]
         padded = functional.pad(inputs, [side for missing in reversed(shortfall) for side in (0, missing)])
-        at_once = len(padded) if padded.is_cuda else max(1, CPU_BATCH_VOXELS // padded[0, 0].numel())
-        logits = torch.stack([torch.cat([network(part) for part in padded.split(at_once)]) for network in networks])
+        logits = self._logits(networks, padded)
         for axis, length in enumerate(shape, start=3):
             logits = logits.narrow(axis, 0, length)
         volumes = logits.transpose(1, 2) if self.view.dimensions == 2 else logits[:, 0]
         volumes = volumes.to(torch.float32, memory_format=torch.contiguous_format)
         return torch.cat([volumes[:, :CLASSES].softmax(dim=1), volumes[:, CLASSES:].sigmoid()], dim=1)
+
+    def _logits(self, networks: list[Network], inputs: Tensor) -> Tensor:
+        """(members, batch, outputs, ...)"""
+        if inputs.is_cuda or self.view.dimensions == 3:
+            return torch.stack([network(inputs) for network in networks])
+        parts = inputs.split(max(1, CPU_BATCH_VOXELS // inputs[0, 0].numel()))
+        logits = side_by_side([partial(network, part) for network in networks for part in parts])
+        return torch.cat(logits).unflatten(0, (len(networks), -1))

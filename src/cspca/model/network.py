@@ -35,6 +35,7 @@ class Network:
         folded = _with_batch_norm_folded(layers, {name: tensor.float() for name, tensor in weights.items()})
         self._weights = {name: channels_last(tensor.to(device, precision)) for name, tensor in folded.items()}
 
+    @torch.inference_mode()
     def __call__(self, batch: Tensor) -> Tensor:
         """Logits (batch, classes, ...) for a batch (batch, channels, ...) on the network's device and precision."""
         values = {0: channels_last(batch)}
