@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -15,7 +16,7 @@ from cspca.errors import InputError
 from cspca.imaging.clinical import Clinical
 from cspca.imaging.exam import Exam
 from cspca.imaging.scans import ChosenInput, Scan
-from cspca.readers.scans import Volume, assemble_exam
+from cspca.readers.scans import LEFT_OUT, Volume, assemble_exam
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -55,10 +56,15 @@ class StoredScan(Protocol):
 
 @dataclass(frozen=True)
 class ReadCase:
-    """A case that has been read. DICOM results refer to `t2w_datasets`, which is empty for volumes."""
+    """A case that has been read, and where its T2 is stored."""
 
     exam: Exam
-    t2w_datasets: tuple[Dataset, ...]
+    t2w: StoredScan
+
+    @cached_property
+    def t2w_datasets(self) -> tuple[Dataset, ...]:
+        """The T2's DICOM instances in slice order, to which DICOM results refer. Volumes have none."""
+        return self.t2w.datasets()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +74,7 @@ class CaseSource:
     Attributes:
         name: Safe as a folder name, and unique in its input even where letter case is ignored.
         notes: What is already known to be missing.
+        hbv_fault: Why a high b-value scan that was meant to be there is not among `scans`.
         refusal: Why the case cannot be read, if its names or headers already show that.
     """
 
@@ -76,7 +83,9 @@ class CaseSource:
     choices: Mapping[Scan, ChosenInput] = field(default_factory=dict)
     clinical: Clinical = field(default_factory=Clinical)
     identity: Identity | None = None
+    is_dicom: bool = False
     notes: tuple[str, ...] = ()
+    hbv_fault: str | None = None
     refusal: str | None = None
 
     @property
@@ -85,30 +94,29 @@ class CaseSource:
         return {scan: stored.path for scan, stored in self.scans.items() if stored.path}
 
     @property
-    def is_dicom(self) -> bool:
-        return bool(self.identity and self.identity.study_uid) and not self.paths
-
-    @property
     def fingerprint(self) -> str:
         """A hash that changes when the chosen files, the choice or the clinical values do."""
         stamps = [stored.stamp() for stored in self.scans.values()]
-        return short_hash(
-            repr((stamps, self.choices, msgspec.to_builtins(self.clinical), self.notes, self.refusal)), 32
-        )
+        values = msgspec.to_builtins(self.clinical)
+        return short_hash(repr((stamps, self.choices, values, self.notes, self.hbv_fault, self.refusal)), 32)
 
     def read(self, *, allow_doubts: bool = False) -> ReadCase:
-        """Decode and check the scans."""
+        """Decode and check the scans. A high b-value scan that cannot be read is left out, with a note."""
         if self.refusal:
             raise InputError(self.refusal)
-        volumes = {scan: stored.read() for scan, stored in self.scans.items()}
-        exam = assemble_exam(
-            volumes[Scan.T2W],
-            volumes[Scan.ADC],
-            volumes.get(Scan.HBV),
-            clinical=self.clinical,
-            allow_doubts=allow_doubts,
-        )
-        return ReadCase(replace(exam, notes=exam.notes + self.notes), self.scans[Scan.T2W].datasets())
+        t2w, adc = self.scans[Scan.T2W].read(), self.scans[Scan.ADC].read()
+        hbv, fault = None, self.hbv_fault
+        if Scan.HBV in self.scans:
+            try:
+                hbv, fault = self.scans[Scan.HBV].read(), None
+            except InputError as error:
+                fault = str(error)
+        notes = [f"{LEFT_OUT} {fault}"] if fault else []
+        exam = assemble_exam(t2w, adc, hbv, clinical=self.clinical, allow_doubts=allow_doubts, notes=notes)
+        return ReadCase(replace(exam, notes=exam.notes + self.notes), self.scans[Scan.T2W])
+
+    def with_scan(self, scan: Scan, stored: StoredScan, choice: ChosenInput) -> CaseSource:
+        return replace(self, scans={**self.scans, scan: stored}, choices={**self.choices, scan: choice})
 
     def refused(self, error: InputError | str) -> CaseSource:
         """The case with a refusal. An earlier one stands."""

@@ -1,1 +1,1 @@
-"""DICOM exports to cases: headers -> stacks of slices -> a choice among them -> volumes."""
+"""DICOM files: headers to frames and studies, and chosen stacks to volumes."""

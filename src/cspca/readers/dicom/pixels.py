@@ -1,4 +1,4 @@
-"""Decoding the chosen stacks into volumes. This is the only place where a native decoder runs."""
+"""Decoding a chosen stack into a volume. This is the only place where a native decoder runs."""
 
 import warnings
 from collections.abc import Iterator
@@ -11,16 +11,24 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset, dcmread
 from pydicom.pixels import pixel_array
+from pydicom.uid import ImplicitVRLittleEndian
 
 from cspca.errors import InputError
-from cspca.imaging.resampling import resample, to_image
-from cspca.readers.dicom.headers import Frame
-from cspca.readers.dicom.stacks import Stack, capitalised
+from cspca.imaging.resampling import to_image
+from cspca.readers.dicom.headers import tag_of
 from cspca.readers.discovery.files import InputFile
 from cspca.readers.scans import Volume
+from cspca.readers.series.acquisition import Frame
+from cspca.readers.series.scans import trace_image
+from cspca.readers.series.stacks import Stack, capitalised
 
-LARGEST_ADC = 4095
-"""Where scanners clip their maps, in 10⁻⁶ mm²/s."""
+PIXEL_ELEMENTS = [
+    tag_of(keyword)
+    for keyword in (
+        *("SOPInstanceUID", "Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "PhotometricInterpretation"),
+        *("BitsAllocated", "BitsStored", "PixelRepresentation", "PixelData", "FloatPixelData", "DoubleFloatPixelData"),
+    )
+]
 
 
 @dataclass(frozen=True)
@@ -32,105 +40,67 @@ class SeriesScan:
 
     @property
     def label(self) -> str:
-        return self.stack.label
+        return capitalised(self.stack.label)
 
     def stamp(self) -> str:
-        return " ".join(file.stamp() + frame.instance_uid for file, frame in self._instances().items())
+        return " ".join(file.stamp() + frame.instance_uid for file, frame in _by_file(self.stack.frames).items())
 
     def read(self) -> Volume:
-        stack, label = self.stack, capitalised(self.label)
-        with _decoding(label):
-            decoded = {file: _decode(frame) for file, frame in self._instances().items()}
-            slices = [_combined([_rescaled(frame, decoded[frame.file]) for frame in frames]) for frames in stack.slices]
-            kind = np.float32 if stack.missing else np.result_type(*{each.dtype for each in slices}).newbyteorder("=")
-            voxels = np.empty(stack.geometry.shape, kind)
-            for place, pixels in zip(stack.places, slices, strict=True):
-                voxels[place] = pixels
+        stack = self.stack
+        with self._decoding():
+            decoded = {file: self._decode(frame) for file, frame in _by_file(stack.frames).items()}
+            images = [_distinct([_rescaled(each, decoded[each.file]) for each in frames]) for frames in stack.slices]
         notes = []
+        if any(len(at_position) > 1 for at_position in images):
+            if not stack.has_directions:
+                raise InputError(
+                    f"{self.label} has several different images at one position: export it with one for each."
+                )
+            notes.append(f"{self.label} has several images at each position, whose geometric mean was taken.")
+        voxels = _filled(stack, [trace_image(at_position) for at_position in images])
         for place in stack.missing:
-            voxels[place] = (voxels[place - 1] + voxels[place + 1]) / 2
-            notes.append(f"{label} lacks slice {place + 1} of {len(voxels)}, which was filled from its neighbours.")
-        if len(stack.frames) > len(stack.slices):
-            notes.append(f"{label} has several images at each position, whose geometric mean was taken.")
-        return Volume(label, to_image(voxels, stack.geometry), tuple(notes))
+            notes.append(f"{self.label} lacks slice {place + 1} of {len(voxels)}, which was filled from its neighbours.")
+        return Volume(self.label, to_image(voxels, stack.geometry), tuple(notes))
 
     def datasets(self) -> tuple[Dataset, ...]:
-        with _decoding(capitalised(self.label)):
-            return tuple(_header(file) for file in self._instances())
+        with self._decoding():
+            return tuple(map(_whole_header, _by_file([frames[0] for frames in self.stack.slices])))
 
-    def _instances(self) -> dict[InputFile, Frame]:
-        """A frame of each file."""
-        return {frame.file: frame for frame in self.stack.frames}
+    def _decode(self, frame: Frame) -> NDArray[Any]:
+        """The stored values of a frame's file, as (frames, rows, columns)."""
+        dataset = dcmread(BytesIO(frame.file.read()), force=True, specific_tags=PIXEL_ELEMENTS)
+        if dataset.get("SOPInstanceUID", "") != frame.instance_uid:
+            raise InputError(f"{self.label} has a file that changed after the search: run this again.")
+        syntax = dataset.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian).value
+        try:
+            pixels = pixel_array(dataset)
+        except (NotImplementedError, RuntimeError):
+            raise InputError(
+                f"{self.label} is compressed as {syntax.name}, and cannot be decoded: export it uncompressed."
+            ) from None
+        return pixels.reshape(-1, frame.acquisition.rows, frame.acquisition.columns)
 
-
-@dataclass(frozen=True)
-class ComputedAdc:
-    """An ADC map from stacks at rising b-values: the least-squares slope of -ln S against b, in 10⁻⁶ mm²/s."""
-
-    stacks: tuple[Stack, ...]
-    path = None
-
-    @property
-    def stack(self) -> Stack:
-        return self.stacks[0]
-
-    @property
-    def b_values(self) -> list[int]:
-        return [stack.acquisition.b_value or 0 for stack in self.stacks]
-
-    @property
-    def label(self) -> str:
-        series = " and ".join(dict.fromkeys(stack.series for stack in self.stacks))
-        return f"the ADC computed from b = {', '.join(map(str, self.b_values))} of {series}"
-
-    def stamp(self) -> str:
-        return " ".join(SeriesScan(stack).stamp() for stack in self.stacks)
-
-    def read(self) -> Volume:
-        volumes = [SeriesScan(stack).read() for stack in self.stacks]
-        signals = np.stack([resample(volume.image, self.stack.geometry, nearest=True) for volume in volumes])
-        measured = (signals > 0).all(axis=0)
-        centred = np.subtract(self.b_values, np.mean(self.b_values))
-        slope = np.tensordot(centred / (centred @ centred), np.log(np.where(measured, signals, 1)), axes=1)
-        adc = to_image(np.clip(-1e6 * slope, 0, LARGEST_ADC).astype(np.float32), self.stack.geometry)
-        notes = (*(note for volume in volumes for note in volume.notes), f"The ADC map is {self.label}.")
-        return Volume(capitalised(self.label), adc, notes)
-
-    def datasets(self) -> tuple[Dataset, ...]:
-        return ()
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
+        """Decoders fail in many ways, and their words can hold paths and names, so none are passed on."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                yield
+        except (MemoryError, InputError):
+            raise
+        except Exception:
+            raise InputError(f"{self.label} has an image that is truncated, damaged or gone: export it again.") from None
 
 
-@contextmanager
-def _decoding(label: str) -> Iterator[None]:
-    """Decoders fail in many ways, and their words can hold paths and names, so none are passed on."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    except MemoryError:
-        raise
-    except Exception:
-        raise InputError(
-            f"{label} has an image that is truncated, damaged or in an unsupported compression: export it again."
-        ) from None
+def _by_file(frames: list[Frame]) -> dict[InputFile, Frame]:
+    """A frame of each file."""
+    return {frame.file: frame for frame in frames}
 
 
-def _header(file: InputFile) -> Dataset:
+def _whole_header(file: InputFile) -> Dataset:
     dataset = dcmread(BytesIO(file.read()), stop_before_pixels=True, force=True)
     dataset.buffer = None
     return dataset
-
-
-def _decode(frame: Frame) -> NDArray[Any]:
-    """The stored values of a frame's file, as (frames, rows, columns)."""
-    content, plain = frame.file.read(), frame.plain
-    if plain:
-        if frame.instance_uid.encode("latin-1") not in content:
-            raise OSError("the file has been replaced since it was found")
-        pixels = np.frombuffer(content, "<i2" if plain.signed else "<u2", len(plain.span) // 2, plain.span.start)
-        pixels = pixels << plain.unused_bits >> plain.unused_bits
-    else:
-        pixels = pixel_array(dcmread(BytesIO(content), force=True))
-    return pixels.reshape(-1, frame.acquisition.rows, frame.acquisition.columns)
 
 
 def _rescaled(frame: Frame, decoded: NDArray[Any]) -> NDArray[Any]:
@@ -140,9 +110,17 @@ def _rescaled(frame: Frame, decoded: NDArray[Any]) -> NDArray[Any]:
     return (decoded[frame.index] * frame.slope + frame.intercept).astype(np.float32)
 
 
-def _combined(images: list[NDArray[Any]]) -> NDArray[Any]:
-    """The geometric mean of diffusion directions is the trace-weighted image."""
-    if len(images) == 1:
-        return images[0]
-    with np.errstate(divide="ignore"):
-        return np.exp(np.log(np.maximum(images, 0), dtype=np.float32).mean(axis=0))
+def _distinct(images: list[NDArray[Any]]) -> list[NDArray[Any]]:
+    """Images without the copies that an export has given new UIDs."""
+    return images if len(images) == 1 else list({image.tobytes(): image for image in images}.values())
+
+
+def _filled(stack: Stack, slices: list[NDArray[Any]]) -> NDArray[Any]:
+    """Slices in their true places. A missing one is the mean of its neighbours."""
+    dtype = np.float32 if stack.missing else np.result_type(*{each.dtype for each in slices}).newbyteorder("=")
+    voxels = np.empty(stack.geometry.shape, dtype)
+    for place, pixels in zip(stack.places, slices, strict=True):
+        voxels[place] = pixels
+    for place in stack.missing:
+        voxels[place] = (voxels[place - 1] + voxels[place + 1]) / 2
+    return voxels

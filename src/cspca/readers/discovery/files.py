@@ -1,6 +1,8 @@
 """The files of an input, on disk or inside zips."""
 
+import json
 import os
+import posixpath
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -11,12 +13,15 @@ from pathlib import Path, PurePosixPath
 from msgspec import Struct
 
 from cspca.errors import InputError
-from cspca.readers.limits import LARGEST_MEMBER_BYTES, MOST_EXPANSION, MOST_FILES
+from cspca.readers.limits import LARGEST_MEMBER_BYTES, LARGEST_TABLE_BYTES, MOST_EXPANSION, MOST_FILES
 
 READ_ERRORS = (OSError, EOFError, KeyError, NotImplementedError, zipfile.BadZipFile, zlib.error)
 """What reading a file or a zip's member raises when it is gone, forbidden or damaged."""
 OTHER_ARCHIVES = (".7z", ".dcm.gz", ".iso", ".rar", ".tar", ".tar.bz2", ".tar.gz", ".tar.xz", ".tar.zst", ".tgz")
 ARCHIVES = (".zip", *OTHER_ARCHIVES)
+ENCRYPTED = 0x1
+SAMPLE_BYTES = 2**16
+UNREADABLE = "unreadable"
 SYSTEM_NAMES = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir"}
 
 
@@ -43,13 +48,43 @@ class InputFile(Struct, frozen=True, order=True, gc=False):
                 return f"{member.file_size} {member.CRC}"
             status = Path(self.path).stat()
         except READ_ERRORS:
-            return "unreadable"
+            return UNREADABLE
         return f"{status.st_size} {status.st_mtime_ns}"
 
-    def with_suffix(self, suffix: str) -> "InputFile":
+    def sample_checksum(self) -> int:
+        """A checksum of the middle of a file on disk, which tells apart files of one size and time."""
         if self.member:
-            return InputFile(self.path, str(PurePosixPath(self.member).with_suffix(suffix)))
-        return InputFile(str(Path(self.path).with_suffix(suffix)))
+            return 0
+        try:
+            with Path(self.path).open("rb") as file:
+                file.seek(self.size() // 2)
+                return zlib.crc32(file.read(SAMPLE_BYTES))
+        except OSError:
+            return 0
+
+    def size(self) -> int:
+        return _open_zip(self.path).getinfo(self.member).file_size if self.member else Path(self.path).stat().st_size
+
+    def exists(self) -> bool:
+        if self.member:
+            return self.stamp() != UNREADABLE
+        return os.path.isfile(self.path)  # noqa: PTH113, as Path.is_file raises in a folder that may not be read
+
+    def beside(self, name: str) -> "InputFile":
+        """The file at a path from this one's folder."""
+        if self.member:
+            return InputFile(self.path, posixpath.normpath(PurePosixPath(self.member).parent / name))
+        return InputFile(os.path.normpath(Path(self.path).parent / name))
+
+    def read_json(self) -> dict[str, object]:
+        """The object in a small JSON file."""
+        try:
+            content = json.loads(self.read(LARGEST_TABLE_BYTES))
+        except (*READ_ERRORS, ValueError, RecursionError):
+            content = None
+        if not isinstance(content, dict):
+            raise InputError(f"{self.location.name} cannot be read as a JSON object: correct it.")
+        return content
 
 
 @dataclass
@@ -103,7 +138,8 @@ def _walk(root: Path, listing: Listing, *, exclude: Path | None) -> Iterator[str
         for entry in entries:
             listing.count(1)
             if _is_folder(entry):
-                if (real := Path(entry).resolve()) not in barred:
+                real = Path(entry).resolve()
+                if real not in barred:
                     pending.append((Path(entry), barred | {real}))
             elif entry.is_file(follow_symlinks=False) or (entry.is_symlink() and not _is_special(Path(entry))):
                 yield entry.path
@@ -124,7 +160,7 @@ def _members(path: str) -> list[InputFile]:
             f"This zip unpacks to over {MOST_EXPANSION} times its size, or holds a file over "
             f"{LARGEST_MEMBER_BYTES >> 30} GiB: unpack it yourself if you trust it."
         )
-    if any(member.flag_bits & 1 or member.filename.lower().endswith(ARCHIVES) for member in members):
+    if any(member.flag_bits & ENCRYPTED or member.filename.lower().endswith(ARCHIVES) for member in members):
         raise InputError("This zip has a password or holds further archives: unpack it first.")
     if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
         raise InputError("This zip is packed by another method than deflate: unpack it first.")

@@ -11,6 +11,7 @@ from pathlib import Path
 import SimpleITK as sitk
 
 HEADER_BYTES = 2**20
+PIECE_BYTES = 2**14
 METAIMAGE_DATA = re.compile(rb"^ElementDataFile\s*=\s*(.*?)\s*?\n", re.MULTILINE)
 METAIMAGE_COMPRESSED = re.compile(rb"^CompressedData\s*=\s*[Tt1]", re.MULTILINE)
 NRRD_COMPRESSED = re.compile(rb"^encoding:\s*gz.*?\n\r?\n(?=\x1f\x8b)", re.MULTILINE | re.DOTALL)
@@ -28,10 +29,12 @@ def is_intact(path: Path, image: sitk.Image) -> bool:
     try:
         if ".nii" in path.name[-7:].lower():
             return _is_whole_nifti(path, image, compressed=header.startswith(b"\x1f\x8b"))
-        if header.startswith(b"NRRD") and (start := NRRD_COMPRESSED.search(header)):
-            stream = path.read_bytes()[start.end() :]
+        nrrd = NRRD_COMPRESSED.search(header) if header.startswith(b"NRRD") else None
+        if nrrd:
+            stream = path.read_bytes()[nrrd.end() :]
             return zlib.crc32(voxels).to_bytes(4, "little") == stream[-8:-4] or _unpacks(stream)
-        if (data := METAIMAGE_DATA.search(header)) and METAIMAGE_COMPRESSED.search(header, endpos=data.start()):
+        data = METAIMAGE_DATA.search(header)
+        if data and METAIMAGE_COMPRESSED.search(header, endpos=data.start()):
             local = data[1].upper() == b"LOCAL"
             stream = path.read_bytes()[data.end() :] if local else (path.parent / data[1].decode()).read_bytes()
             return zlib.adler32(voxels).to_bytes(4, "big") == stream[-4:] or _unpacks(stream)
@@ -55,6 +58,6 @@ def _is_whole_nifti(path: Path, image: sitk.Image, *, compressed: bool) -> bool:
 def _unpacks(stream: bytes) -> bool:
     """Whether a zlib or gzip stream runs to its end. Unpacking in pieces keeps memory flat."""
     unpacker = zlib.decompressobj(wbits=zlib.MAX_WBITS | 32)
-    for start in range(0, len(stream), 2**14):
-        unpacker.decompress(stream[start : start + 2**14])
+    for start in range(0, len(stream), PIECE_BYTES):
+        unpacker.decompress(stream[start : start + PIECE_BYTES])
     return unpacker.eof

@@ -1,7 +1,5 @@
-"""Frames to stacks: the slices of one series that share a contrast and a plane, in their true positions."""
+"""A stack: the slices of one series that share a contrast and a plane, in their true positions."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +7,7 @@ import numpy as np
 
 from cspca.errors import InputError
 from cspca.imaging.geometry import Floats, Geometry
-from cspca.readers.dicom.headers import Acquisition, Content, Frame
+from cspca.readers.series.acquisition import Acquisition, Content, Frame
 from cspca.readers.volumes.images import check_size, is_sheared, shear_reason
 
 SAME_PLACE_MM = 0.1
@@ -19,6 +17,8 @@ MOST_DRIFT_MM = 0.5
 """How far a slice may lie to the side of the first."""
 MOST_FILLED = 2
 """How many slices may be missing, no two of them neighbours."""
+FINEST_DIFFUSION_MM = 0.8
+PARALLEL = np.cos(np.radians(10))
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,19 +38,21 @@ class Stack:
     @property
     def series(self) -> str:
         """The series as messages name it."""
+        if self.acquisition.file_name:
+            return self.acquisition.file_name
         number, description = self.acquisition.series_number, self.acquisition.description
         return f"series {'with no number' if number is None else number}" + (f' "{description}"' if description else "")
 
     @property
     def label(self) -> str:
+        """The stack as messages name it."""
         b_value = self.acquisition.b_value
-        return (
-            f"{self.series} at b = {b_value}" if b_value and self.acquisition.content is Content.SIGNAL else self.series
-        )
+        is_weighted = b_value and self.acquisition.content is Content.SIGNAL
+        return f"{self.series} at b = {b_value}" if is_weighted else self.series
 
     @cached_property
     def axes(self) -> Floats:
-        return _axes(self.acquisition)
+        return axes_of(self.acquisition)
 
     @property
     def normal(self) -> Floats:
@@ -89,12 +91,24 @@ class Stack:
     def missing(self) -> list[int]:
         return sorted(set(range(self.places[-1])) - set(self.places))
 
-    def check(self, *, repeats: bool) -> None:
-        """Refuse a stack that is not one even volume. Diffusion images may have `repeats` at a position."""
+    @property
+    def has_repeats(self) -> bool:
+        """Whether several images share a position, not counting those that are numbered as copies of each other."""
+        return any(len({(frame.image_number, frame.index) for frame in frames}) > 1 for frames in self.slices)
+
+    @property
+    def has_directions(self) -> bool:
+        """Whether different images at one position are diffusion directions or averages, which may be combined."""
+        acquisition = self.acquisition
+        if acquisition.content is not Content.SIGNAL or acquisition.b_value is None:
+            return False
+        # Philips gives its T2 a b-value of 0 too.
+        return bool(acquisition.b_value) or acquisition.is_echo_planar or self.pixel_mm > FINEST_DIFFUSION_MM
+
+    def check(self) -> None:
+        """Refuse a stack that is not one even volume."""
         label = capitalised(self.label)
         check_size(self.geometry.size, label=label)
-        if not repeats and len(self.frames) > len(self.slices):
-            raise InputError(f"{label} has several different images at one position: export it with one for each.")
         offsets = (self.positions - self.positions[0]) @ self.axes
         spacing = self.geometry.spacing[2]
         if is_sheared(self.axes) or np.abs(offsets[:, :2]).max() > MOST_DRIFT_MM:
@@ -102,47 +116,32 @@ class Stack:
         if np.abs(offsets[:, 2] / spacing - self.places).max() > MOST_JITTER or 0 in np.diff(self.places):
             raise InputError(f"{label} has unevenly spaced slices: export the whole series again.")
         stated = self.acquisition.slice_spacing or 0
-        every_other = abs(spacing - 2 * stated) < MOST_JITTER * stated
-        if len(self.missing) > MOST_FILLED or 1 in np.diff(self.missing) or every_other:
+        lacks_every_other = abs(spacing - 2 * stated) < MOST_JITTER * stated
+        if len(self.missing) > MOST_FILLED or 1 in np.diff(self.missing) or lacks_every_other:
             raise InputError(f"{label} lacks too many slices to fill them in: export the whole series again.")
 
+    def has_grid_of(self, other: "Stack") -> bool:
+        """Whether two stacks have their voxels in the same places, but for rounding and slices lost at the ends."""
+        ours, theirs = self.acquisition, other.acquisition
+        if (ours.rows, ours.columns) != (theirs.rows, theirs.columns) or not ours.has_plane_of(theirs):
+            return False
+        distances = np.linalg.norm(other.positions - self.positions[len(self.positions) // 2], axis=1)
+        return bool(distances.min() < SAME_PLACE_MM)
 
-def stacks_of(frames: Iterable[Frame]) -> list[Stack]:
-    """Sort a study's frames into stacks, in the order of their series. A second copy of a frame is dropped."""
-    by_acquisition: defaultdict[Acquisition, dict[object, Frame]] = defaultdict(dict)
-    for frame in frames:
-        by_acquisition[frame.acquisition].setdefault(
-            (frame.instance_uid or frame.file, frame.index, frame.position), frame
-        )
-    groups: defaultdict[object, list[list[Frame]]] = defaultdict(list)
-    for each, unique in by_acquisition.items():
-        b_value = each.b_value if each.content is Content.SIGNAL else None
-        planes = groups[each.series_uid, each.series_number, each.content, b_value, each.rows, each.columns]
-        if plane := next((plane for plane in planes if _same_plane(plane[0].acquisition, each)), None):
-            plane += unique.values()
-        else:
-            planes.append(list(unique.values()))
-    stacks = [_stacked(plane) for planes in groups.values() for plane in planes]
-    return sorted(stacks, key=lambda stack: (stack.acquisition.series_number or 0, stack.acquisition.b_value or 0))
+    def is_parallel_to(self, other: "Stack") -> bool:
+        return bool(abs(self.normal @ other.normal) > PARALLEL)
+
+    def overlaps(self, other: "Stack") -> bool:
+        return all(self.geometry.box_covering(other.geometry).shape)
 
 
 def capitalised(label: str) -> str:
-    return label[0].upper() + label[1:]
+    """A label at the start of a sentence. A file's name stays as it is."""
+    return label[0].upper() + label[1:] if label.startswith(("series ", "the ")) else label
 
 
-def _axes(acquisition: Acquisition) -> Floats:
+def axes_of(acquisition: Acquisition) -> Floats:
+    """Unit vectors along the rows, the columns and the normal, as columns."""
     row, column = np.reshape(acquisition.orientation, (2, 3))
     axes = np.column_stack([row, column, np.cross(row, column)])
     return axes / np.maximum(np.linalg.norm(axes, axis=0), 1e-12)
-
-
-def _same_plane(first: Acquisition, second: Acquisition) -> bool:
-    values = zip(first.orientation + first.pixel_spacing, second.orientation + second.pixel_spacing, strict=True)
-    return all(abs(ours - theirs) < 2e-3 for ours, theirs in values)
-
-
-def _stacked(frames: list[Frame]) -> Stack:
-    depths = np.array([frame.position for frame in frames]) @ _axes(frames[0].acquisition)[:, 2]
-    order = np.lexsort(([frame.instance_uid for frame in frames], depths))
-    starts = np.flatnonzero(np.diff(depths[order]) > SAME_PLACE_MM) + 1
-    return Stack(tuple(tuple(frames[index] for index in group) for group in np.split(order, starts)))
