@@ -34,7 +34,7 @@ def weighted(exam, b_value):
 
 def numbers(case):
     assert case.refusal is None
-    return [int(choice.source.split()[1]) for choice in case.choices]
+    return [int(choice.source.split()[1]) for choice in case.choices.values()]
 
 
 @pytest.mark.parametrize("description", [None, "", "横断位"])
@@ -58,7 +58,7 @@ def test_all_else_in_a_study_is_left_out_whatever_the_descriptions(exam, tmp_pat
         write_series(tmp_path, image, tags | named, number=number)
     write_series(tmp_path, turned(exam.t2w, "y", 90)[:, :, :1], T2W | named, number=4, copy=1)
     case = only_case(tmp_path)
-    assert [choice.alternatives for choice in case.choices] == [(), (), ()]
+    assert [choice.alternatives for choice in case.choices.values()] == [(), (), ()]
     assert_same_scans(case.read().exam, exam)
 
 
@@ -70,7 +70,7 @@ def test_a_real_study_needs_no_descriptions_or_private_elements(shared, tmp_path
         dataset.save_as(tmp_path / str(number))
     case = only_case(tmp_path)
     assert numbers(case) == [10, 8, 7]
-    assert case.choices[2].source == "series 7 at b = 800"
+    assert case.choices["hbv"].source == "series 7 at b = 800"
 
 
 RIVALS = {
@@ -89,7 +89,7 @@ def test_a_better_t2_beats_a_later_one(exam, tmp_path, reason):
     write_study(tmp_path, exam)
     image, tags = RIVALS[reason](exam.t2w)
     write_series(tmp_path, image, T2W | tags, number=9)
-    choice = only_case(tmp_path).choices[0]
+    choice = only_case(tmp_path).choices["t2w"]
     assert (choice.source, choice.alternatives) == ('series 4 "t2_tse_tra"', ('series 9 "t2_tse_tra"',))
     assert reason in choice.reason
 
@@ -106,11 +106,11 @@ def repeated(exam, tmp_path):
 def test_the_latest_is_chosen_unless_the_user_names_another(exam, repeated, tmp_path):
     case, table = only_case(repeated), tmp_path / "series.csv"
     assert numbers(case) == [1, 2, 8]
-    assert case.choices[1].alternatives == ('series 7 "ep2d_diff_tra_ADC"',)
+    assert case.choices["adc"].alternatives == ('series 7 "ep2d_diff_tra_ADC"',)
     table.write_text(f"case,t2w,adc\n{case.name},4.0,{uid('1', 7)}")
     overridden = only_case(repeated, series=table)
     assert_same_scans(overridden.read().exam, exam)
-    assert overridden.choices[0].reason == "named in the series table"
+    assert overridden.choices["t2w"].reason == "named in the series table"
     assert overridden.fingerprint != case.fingerprint
     table.write_text("accession_number,t2w,hbv\nA1,,skip")
     assert numbers(only_case(repeated, series=table)) == [1, 2]
@@ -187,7 +187,7 @@ def test_b_values_are_split_and_give_an_adc_where_there_is_none(exam, tmp_path, 
     found = case.read().exam
     assert_same_image(found.adc, exam.adc, atol=1)
     assert_same_image(found.hbv, weighted(exam, 1200), atol=0.5)
-    assert case.choices[1].source == "the ADC computed from b = 0, 800 of series 6"
+    assert case.choices["adc"].source == "the ADC computed from b = 0, 800 of series 6"
     assert "computed from b = 0, 800" in found.notes[0]
 
 

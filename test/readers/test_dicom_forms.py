@@ -48,7 +48,7 @@ def test_real_studies_flattened_under_random_names_equal_their_mha_twins(shared,
     for patient, twin in (("ProstateX-0000", "11373/11373_1001396"), ("ProstateX-0001", "10795/10795_1000811")):
         expected = read_exam(**{scan: shared / f"data/exams/{twin}_{scan}.mha" for scan in SCANS})
         assert_same_scans(cases[patient].read().exam, expected, mm=1e-6)
-    choice = cases["ProstateX-0001"].choices[0]
+    choice = cases["ProstateX-0001"].choices["t2w"]
     assert (choice.source, choice.alternatives) == ('series 10 "t2_tse_tra"', ('series 6 "t2_tse_tra"',))
     assert choice.reason.endswith("the latest of 2")
 

@@ -38,7 +38,7 @@ def test_every_naming_is_found_in_a_folder_in_a_zip_and_from_its_t2(exam, tmp_pa
     for source in (tmp_path / "in", tmp_path / archive, t2w):
         case = pickle.loads(pickle.dumps(only_case(source)))
         assert (case.name, case.identity) == (name, None)
-        assert case.choices[0].source == t2w.name
+        assert case.choices["t2w"].source == t2w.name
         assert_same_scans(case.read().exam, exam)
 
 
@@ -132,7 +132,7 @@ def test_a_manifest_names_scans_and_clinical_values(exam, tmp_path):
     assert (first.name, first.clinical.density, up.name) == ("007", 0.25, "up")
     assert_same_scans(first.read().exam, exam)
     assert up.read().exam.hbv is None
-    assert "line 4: the adc is not a file" in lost.refusal
+    assert "adc on line 4 is not a file" in lost.refusal
     assert "line 5 has no adc" in unnamed.refusal
 
 

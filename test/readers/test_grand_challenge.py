@@ -76,11 +76,12 @@ def double(path):
 
 
 @pytest.mark.parametrize("spoil", [damage, double])
-def test_a_bad_high_b_scan_is_a_doubt_and_is_left_out(job, spoil):
+def test_a_bad_high_b_scan_is_left_out_with_a_note(job, spoil):
     spoil(scan_file(job, Scan.HBV))
     exam = read_grand_challenge(job)
     assert exam.hbv is None
-    assert [SOCKETS[Scan.HBV] in doubt for doubt in exam.doubts] == [True]
+    assert exam.doubts == ()
+    assert sum(SOCKETS[Scan.HBV] in note for note in exam.notes) == 1
 
 
 @pytest.mark.parametrize("scan", [Scan.T2W, Scan.ADC])

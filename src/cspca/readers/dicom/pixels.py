@@ -59,7 +59,9 @@ class SeriesScan:
             notes.append(f"{self.label} has several images at each position, whose geometric mean was taken.")
         voxels = _filled(stack, [trace_image(at_position) for at_position in images])
         for place in stack.missing:
-            notes.append(f"{self.label} lacks slice {place + 1} of {len(voxels)}, which was filled from its neighbours.")
+            notes.append(
+                f"{self.label} lacks slice {place + 1} of {len(voxels)}, which was filled from its neighbours."
+            )
         return Volume(self.label, to_image(voxels, stack.geometry), tuple(notes))
 
     def datasets(self) -> tuple[Dataset, ...]:
@@ -89,7 +91,9 @@ class SeriesScan:
         except (MemoryError, InputError):
             raise
         except Exception:
-            raise InputError(f"{self.label} has an image that is truncated, damaged or gone: export it again.") from None
+            raise InputError(
+                f"{self.label} has an image that is truncated, damaged or gone: export it again."
+            ) from None
 
 
 def _by_file(frames: list[Frame]) -> dict[InputFile, Frame]:

@@ -3,27 +3,25 @@
 A faulty T2 or ADC is refused, not replaced by a worse series. A faulty high b-value scan is left out.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from cspca.errors import InputError
-from cspca.imaging.scans import ChosenInput, Scan
-from cspca.readers.cases import CaseSource, StoredScan
+from cspca.imaging.scans import Scan
+from cspca.readers.cases import CaseSource
 from cspca.readers.series import descriptions
 from cspca.readers.series.acquisition import Content
+from cspca.readers.series.chosen import Chosen, chosen_fit, chosen_stack
 from cspca.readers.series.diffusion import (
     HIGHEST_USUAL_B,
     LOWEST_HIGH_B,
-    Fit,
     b_value_of,
     distance_from_routine,
     distance_from_usual_b,
     fits_among,
 )
-from cspca.readers.series.chosen import Chosen, chosen_fit, chosen_stack
 from cspca.readers.series.kinds import Kind
-from cspca.readers.series.preferences import THINNEST, Best, Preference, best_of, tie_error
-from cspca.readers.series.scans import ComputedAdc, Copies
+from cspca.readers.series.preferences import THINNEST, Preference, best_of
 from cspca.readers.series.sorting import in_time_order
 from cspca.readers.series.stacks import Stack, capitalised
 from cspca.readers.series.study import Study
@@ -138,7 +136,8 @@ def _why_no_hbv(study: Study, beside_adc: Sequence[Stack]) -> str | None:
     apart = [stack for stack in study.diffusion.images if stack not in beside_adc]
     if apart:
         return f"{capitalised(apart[0].label)} does not lie where the ADC does."
-    return f"It needs a known b-value of {LOWEST_HIGH_B} or more, and {study.why_none(Kind.DIFFUSION, list_others=False)}."
+    reasons = study.why_none(Kind.DIFFUSION, list_others=False)
+    return f"It needs a known b-value of {LOWEST_HIGH_B} or more, but {reasons}."
 
 
 def _is_dixon(stack: Stack) -> bool:

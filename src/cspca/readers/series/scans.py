@@ -13,6 +13,7 @@ from cspca.imaging.geometry import Geometry
 from cspca.imaging.resampling import resample, to_image
 from cspca.readers.cases import StoredScan
 from cspca.readers.scans import Volume
+from cspca.readers.series.stacks import capitalised
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -42,7 +43,8 @@ class ComputedAdc:
         slope = np.tensordot(centred / (centred @ centred), np.log(np.where(measured, signals, 1)), axes=1)
         adc = np.clip(-1e6 * slope, 0, LARGEST_ADC).astype(np.float32)
         notes = [note for volume in volumes for note in volume.notes]
-        return Volume(self.label.replace("the", "The", 1), to_image(adc, grid), (*notes, f"The ADC map is {self.label}."))
+        notes.append(f"The ADC map is {self.label}.")
+        return Volume(capitalised(self.label), to_image(adc, grid), tuple(notes))
 
     def datasets(self) -> tuple[()]:
         return ()

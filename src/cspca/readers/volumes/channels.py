@@ -36,9 +36,10 @@ def _scans(names: Mapping[int, str]) -> dict[int, Scan]:
     named = {channel: _scan_called(name) for channel, name in names.items()}
     scans = {channel: scan for channel, scan in named.items() if scan}
     for channel, scan in USUAL_CHANNELS.items():
-        if names.get(channel, "").lower() in NORMALISATIONS and scan not in scans.values():
-            if scan is not Scan.HBV or Scan.ADC not in named.values():
-                scans[channel] = scan
+        # Beside a channel that is called ADC, one that is only called by its normalisation may be a mask.
+        may_be_usual = scan is not Scan.HBV or Scan.ADC not in named.values()
+        if may_be_usual and names.get(channel, "").lower() in NORMALISATIONS and scan not in scans.values():
+            scans[channel] = scan
     for scan in (Scan.T2W, Scan.ADC):
         if scan not in scans.values():
             raise InputError(

@@ -16,11 +16,15 @@ from cspca.readers.volumes.images import volume_stem
 from cspca.readers.volumes.naming import Place
 from cspca.readers.volumes.sidecars import Converted, stored_stack
 
-BIDS_NAME = re.compile(r"(?P<case>(?P<subject>sub-[^\W_]+)(_ses-[^\W_]+)?)(?P<entities>(_[a-z]+-[^_]+)*)_(?P<suffix>\w+)")
+BIDS_NAME = re.compile(
+    r"(?P<case>(?P<subject>sub-[^\W_]+)(_ses-[^\W_]+)?)(?P<entities>(_[a-z]+-[^_]+)*)_(?P<suffix>\w+)"
+)
 BIDS_SUFFIXES = {"t2w": "T2", "adc": "ADC", "dwi": "DIFFUSION", "trace": "TRACEW", "hbv": "TRACEW", "highb": "TRACEW"}
 """The image type that each stands for."""
 WORD = re.compile(r"[A-Za-z0-9]+")
-SERIES_WORD = re.compile(r"t2w?|adc|dwi|hbv|trace|b\d{2,4}|ax|tra|sag|cor|ph|real|imaginary|eq|e\d|i\d{5}", re.IGNORECASE)
+SERIES_WORD = re.compile(
+    r"t2w?|adc|dwi|hbv|trace|b(0|50|[1-9]\d?00)|ax|tra|sag|cor|ph|real|imaginary", re.IGNORECASE
+)
 """Words that tell a study's files apart, whether a person or dcm2niix added them."""
 IDENTIFYING_FIELDS = ("PatientID", "PatientName", "StudyInstanceUID")
 

@@ -90,7 +90,10 @@ def check_size(size: Sequence[int], *, components: int = 1, label: str) -> None:
     if math.prod(size) * components > MOST_VOXELS:
         raise InputError(f"{label} claims {dimensions} voxels, over the limit of {MOST_VOXELS:,}: check its header.")
     if len(size) < 3 or min(size) < 1 or math.prod(size[3:]) > 1:
-        raise InputError(f"{label} has {dimensions} voxels, which is not one 3D volume: " "give one volume a file, or put a diffusion scan's .bval file beside it.")
+        raise InputError(
+            f"{label} has {dimensions} voxels, which is not one 3D volume: "
+            "give one volume a file, or put a diffusion scan's .bval file beside it."
+        )
 
 
 def is_sheared(axes: Floats) -> bool:
