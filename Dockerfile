@@ -2,7 +2,7 @@
 
 # Any amd64 image with Python 3.11 and its venv module will do.
 ARG BASE=docker.io/library/python:3.11.13-slim-bookworm
-FROM ${BASE}
+FROM ${BASE} AS code
 
 # cuda or cpu: a folder of container/ with the pins of torch and, for an offline build, the wheels.
 ARG VARIANT=cuda
@@ -22,8 +22,15 @@ RUN --mount=type=bind,source=container,target=/mnt \
 WORKDIR /opt/app
 COPY LICENSE process.py container/entrypoint.py ./
 COPY src/cspca cspca
+
+# A model.json of format 1 holds hashes of patient IDs. It is rewritten in a stage of its own, so that no layer has them.
+FROM code AS model
 ARG MODEL=weights
-COPY ${MODEL} cspca/weights
+COPY ${MODEL} /model
+RUN python entrypoint.py container manifest /model > /model.json && mv /model.json /model/
+
+FROM code
+COPY --from=model /model cspca/weights
 RUN python -m compileall -q . && chmod -R a+rX .
 
 LABEL org.opencontainers.image.title="cspca" \

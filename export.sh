@@ -29,6 +29,8 @@ partial=$archive.partial
 mkdir -p -- "$(dirname -- "$archive")"
 trap 'rm -f -- "$partial"; remove_staged' EXIT
 if [[ $model ]]; then
+    manifest=$(run "$image" container manifest) # one of format 1 loses its hashes of patient IDs
+    printf '%s\n' "$manifest" >"$staged/model.json"
     (cd "$staged" && COPYFILE_DISABLE=1 tar -czf - -- *) >"$partial" # with no wrapper folder, and no macOS ._ files
 else
     "$engine" save "$image" | "$(command -v pigz || echo gzip)" >"$partial"

@@ -35,11 +35,12 @@ def process(case: Path, output: Path, model: Path) -> None:
     prediction = detector.predict_exam(reading.result())
     for note in prediction.notes:
         print(f"Note: {note}")
-    for doubt in prediction.flags:
-        print(f"warning: {doubt}", file=sys.stderr)
+    for flag in prediction.flags:
+        print(f"warning: {flag}", file=sys.stderr)
     write_outputs(prediction, output)
     print(f"Lesion candidates: {len(prediction.lesions)}")
-    print(f"Likelihood: {challenge_likelihood(prediction):.4f} ({prediction.likelihood_kind})")
+    kind = "undetermined, so the prevalence in PI-CAI" if prediction.likelihood is None else prediction.likelihood_kind
+    print(f"Likelihood: {challenge_likelihood(prediction):.4f} ({kind})")
 
 
 def write_outputs(prediction: Prediction, output: Path) -> None:
@@ -61,7 +62,9 @@ def main(arguments: list[str]) -> int:
     )
     parser.add_argument("--input", type=Path, default=INPUT, help="the case's folder (default: %(default)s)")
     parser.add_argument("--output", type=Path, default=OUTPUT, help="where to write (default: %(default)s)")
-    parser.add_argument("--model", type=Path, help="a model folder (default: /opt/ml/model, else the built-in model)")
+    parser.add_argument(
+        "--model", type=Path, help="a model folder, or starter (default: /opt/ml/model, else the built-in model)"
+    )
     options = parser.parse_args(arguments)
     try:
         process(options.input, options.output, options.model or model_in_use())

@@ -10,8 +10,9 @@ from cspca.challenge.inputs import write_scans
 from cspca.challenge.reference import write_reference
 from cspca.model.calibration import Calibration
 from cspca.model.extraction import Extraction
-from cspca.model.graph import Convolution
-from cspca.model.manifest import Manifest, Member, Provenance
+from cspca.model.graph import Convolution, Graph
+from cspca.model.manifest import Manifest, Member
+from cspca.model.provenance import Provenance
 from cspca.model.view import Framing, View
 from cspca.phantom import phantom
 from cspca.system.storage import write_json
@@ -27,16 +28,16 @@ def _write_model(folder, *, name="toy", gland_level=1.05, lesion_level=1.35, ste
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "fold-0.safetensors").write_bytes(content)
     digest = hashlib.sha256(content).hexdigest()
+    only = Convolution(inputs=(0,), name="only", stride=(1, 1), padding=(0, 0))
     manifest = Manifest(
         name=name,
-        view=View(framing=Framing.GLAND),
         extraction=Extraction(extraction),
         calibration=Calibration(),
         members=(Member(fold=0, file="fold-0.safetensors", sha256=digest, step=0, held_out=()),),
         provenance=Provenance(
-            recipe="none", real_exams=0, real_positive_exams=0, simulated_exams=0, inserted_lesions=False, patients=()
+            recipe="none", real_exams=0, real_positive_exams=0, simulated_exams=0, inserted_lesions=False
         ),
-        layers=(Convolution(inputs=(0,), name="only", stride=(1, 1), padding=(0, 0)),),
+        graphs=(Graph(view=View(framing=Framing.GLAND), layers=(only,)),),
     )
     write_json(folder / "model.json", manifest)
     return folder

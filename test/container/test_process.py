@@ -10,7 +10,7 @@ import SimpleITK as sitk
 
 from cspca import Detector
 from cspca.challenge.layout import DETECTION_MAP, LIKELIHOOD, model_in_use
-from cspca.challenge.rules import read_valid_outcome
+from cspca.challenge.rules import read_valid_submission
 from cspca.imaging.flags import Flag
 from cspca.imaging.geometry import Geometry, Region
 from cspca.model.manifest import STARTER_MODEL
@@ -40,8 +40,8 @@ def files_in(folder):
     return [path for path in folder.rglob("*") if path.is_file()]
 
 
-def valid_outcome(output):
-    return read_valid_outcome(output, Geometry.of(phantom().exam.t2w))
+def valid_submission(output):
+    return read_valid_submission(output, Geometry.of(phantom().exam.t2w))
 
 
 def test_a_clean_case_behind_a_link_gives_a_valid_result_and_no_stderr(run, job, output, tmp_path, capfd):
@@ -52,7 +52,7 @@ def test_a_clean_case_behind_a_link_gives_a_valid_result_and_no_stderr(run, job,
     assert "Model: toy" in printed.out
     assert "trained on 0 real exams" in printed.out
     assert "Device: " in printed.out
-    outcome = valid_outcome(output)
+    outcome = valid_submission(output)
     assert phantom().overlap(Region.of(outcome.scores == outcome.scores.max())) > 0.5
     assert outcome.likelihood == pytest.approx(outcome.scores.max())
 
@@ -116,13 +116,13 @@ def test_other_doubts_are_warnings_beside_a_valid_result(run, job, output, damag
     damage(job)
     assert run() == 0
     assert f"warning: {job}" in capfd.readouterr().err
-    valid_outcome(output)
+    valid_submission(output)
 
 
 def test_finding_no_gland_is_a_warning_and_not_a_negative(run, output, write_model, tmp_path, capfd):
     assert run(write_model(tmp_path / "blind", gland_level=6)) == 0
     assert capfd.readouterr().err == f"warning: {Flag.NO_GLAND}\n"
-    assert json.loads((output / LIKELIHOOD).read_text()) == 0.5
+    assert json.loads((output / LIKELIHOOD).read_text()) == pytest.approx(0.283, abs=0.001)
 
 
 def test_the_map_does_not_outlive_a_failure_to_write_the_likelihood(run, output, capfd):
@@ -168,5 +168,5 @@ def test_an_adc_that_misses_part_of_the_gland_is_a_warning(real_scans, tmp_path,
     adc.unlink()
     sitk.WriteImage(half, adc)
     assert process.main([f"--input={job}", f"--output={tmp_path / 'output'}"]) == 0
-    assert f"warning: {Flag.ADC_INCOMPLETE}" in capfd.readouterr().err
+    assert "misses part of the prostate" in capfd.readouterr().err
     assert len(files_in(tmp_path / "output")) == 2

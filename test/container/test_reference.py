@@ -1,3 +1,4 @@
+import json
 import shutil
 from dataclasses import replace
 
@@ -15,37 +16,37 @@ from cspca.model.manifest import STARTER_MODEL
 from cspca.phantom import phantom
 
 
-def outcome_of(folder):
+def submission_of(folder):
     return Submission.of(Detector.load(folder).predict_exam(phantom().exam))
 
 
 def test_the_starter_model_repeats_its_reference():
     """After a deliberate change to inference, run `cspca container reference weights`."""
-    comparison = compare_with_reference(outcome_of(STARTER_MODEL), STARTER_MODEL)
+    comparison = compare_with_reference(submission_of(STARTER_MODEL), STARTER_MODEL)
     assert (comparison.faults, comparison.rounding) == ([], [])
 
 
 def test_a_mirrored_map_fails(toy_model):
-    good = outcome_of(toy_model)
+    good = submission_of(toy_model)
     assert compare_with_reference(good, toy_model).faults == []
     assert "is missing" in compare_with_reference(replace(good, scores=good.scores[..., ::-1]), toy_model).faults[0]
 
 
 def test_a_model_that_finds_nothing_is_still_checked(write_model, tmp_path):
     write_reference(write_model(tmp_path, gland_level=1.9, lesion_level=9))
-    blank = outcome_of(tmp_path)
+    blank = submission_of(tmp_path)
     assert not blank.scores.any()
     assert compare_with_reference(blank, tmp_path).faults == []
     write_model(tmp_path, gland_level=1.92, lesion_level=9)
-    assert outcome_of(tmp_path).differences(blank) == []
+    assert submission_of(tmp_path).differences(blank) == []
     assert "response is off" in compare_with_reference(blank, tmp_path).faults[0]
 
 
 def test_a_fault_in_preprocessing_fails(toy_model, monkeypatch):
-    found, to_working_grid = outcome_of(toy_model), reference.to_working_grid
+    found, to_working_grid = submission_of(toy_model), reference.to_working_grid
 
-    def shifted(exam):
-        working = to_working_grid(exam)
+    def shifted(exam, spacing):
+        working = to_working_grid(exam, spacing)
         return replace(working, channels=np.roll(working.channels, 1, axis=-1))
 
     monkeypatch.setattr(reference, "to_working_grid", shifted)
@@ -55,9 +56,16 @@ def test_a_fault_in_preprocessing_fails(toy_model, monkeypatch):
 def test_an_unsure_model_passes_though_rounding_changes_its_lesions(write_model, tmp_path, monkeypatch):
     monkeypatch.setattr(ensemble, "inference_precision", lambda device: torch.bfloat16)
     write_reference(write_model(tmp_path, steepness=0.01, extraction="argmax"))
-    comparison = compare_with_reference(outcome_of(tmp_path), tmp_path)
+    comparison = compare_with_reference(submission_of(tmp_path), tmp_path)
     assert comparison.rounding
     assert comparison.faults == []
+
+
+def test_a_format_1_reference_of_a_model_that_finds_no_gland_still_passes(write_model, tmp_path):
+    write_reference(write_model(tmp_path, gland_level=6))
+    path = tmp_path / "reference.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 1, "likelihood": 0.5}))
+    assert compare_with_reference(submission_of(tmp_path), tmp_path).faults == []
 
 
 def test_a_missing_reference_is_refused(toy_model, tmp_path):

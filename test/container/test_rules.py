@@ -3,7 +3,7 @@ import pytest
 import SimpleITK as sitk
 
 from cspca.challenge.layout import DETECTION_MAP, LIKELIHOOD
-from cspca.challenge.rules import read_valid_outcome
+from cspca.challenge.rules import read_valid_submission
 from cspca.errors import InputError
 from cspca.imaging.geometry import Geometry
 from cspca.imaging.resampling import to_image
@@ -22,7 +22,7 @@ def write(folder, *, second=(2, 2, 2), score=0.25, dtype=np.float32, grid=GRID, 
 
 def test_a_valid_result_is_read(tmp_path):
     write(tmp_path)
-    outcome = read_valid_outcome(tmp_path, GRID)
+    outcome = read_valid_submission(tmp_path, GRID)
     assert (outcome.likelihood, outcome.scores.sum()) == (0.5, 0.75)
 
 
@@ -42,11 +42,11 @@ def test_a_valid_result_is_read(tmp_path):
 def test_each_broken_rule_is_named(tmp_path, fault, rule):
     write(tmp_path, **fault)
     with pytest.raises(InputError, match=rule):
-        read_valid_outcome(tmp_path, GRID)
+        read_valid_submission(tmp_path, GRID)
 
 
 def test_a_leftover_file_is_refused(tmp_path):
     write(tmp_path)
     (tmp_path / DETECTION_MAP).with_name(".partial.mha").touch()
     with pytest.raises(InputError, match=r"\.partial\.mha"):
-        read_valid_outcome(tmp_path, GRID)
+        read_valid_submission(tmp_path, GRID)

@@ -11,6 +11,7 @@ ROOT = Path(__file__).parents[2]
 DOCKER = """#!/usr/bin/env bash
 echo "$*" >>"$CALLS"
 [[ $1 != save ]] || echo image
+[[ $* != *"container manifest" ]] || echo rewritten
 [[ $* != *"${FAIL:-no call has this}"* ]]
 """
 
@@ -81,3 +82,4 @@ def test_a_model_tarball_holds_the_model_alone_with_no_wrapper(script, write_mod
     assert script("export.sh", "--model", "my model").returncode == 0
     with tarfile.open(tmp_path / "cspca-model.tar.gz") as tarball:
         assert sorted(tarball.getnames()) == ["fold-0.safetensors", "model.json"]
+        assert tarball.extractfile("model.json").read() == b"rewritten\n"

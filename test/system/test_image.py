@@ -121,6 +121,16 @@ def test_a_model_tarball_wins_over_the_built_in_model(call, image, own_model, tm
     assert f"{name_of(own_model)}, from /opt/ml/model" in done.stdout
 
 
+def test_no_layer_holds_a_format_1_model_s_hashes_of_patient_ids(call, engine, build, tmp_path):
+    with tarfile.open(ROOT / "test/fixtures/format-1.tar.xz") as fixtures:
+        fixtures.extractall(tmp_path, filter="data")
+    model = next(tmp_path.rglob("reference.json")).parent
+    patient = json.loads((model / "model.json").read_text())["provenance"]["patients"][0]
+    assert name_of(model) in build("--model", model, CSPCA_IMAGE=OWN_IMAGE).stdout
+    call(ROOT / "test.sh", CSPCA_IMAGE=OWN_IMAGE)
+    call("bash", "-o", "pipefail", "-c", f"{engine} save {OWN_IMAGE} | (! grep -c {patient})")
+
+
 def test_the_test_fails_on_a_mismatch(call, image, own_model, tmp_path):
     model = shutil.copytree(own_model, tmp_path / "model")
     shutil.copy(STARTER_MODEL / "reference.json", model)

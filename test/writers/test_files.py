@@ -4,8 +4,9 @@ import csv
 import json
 import subprocess
 import sys
-import zlib
+from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -14,9 +15,8 @@ from cspca.errors import CspcaError
 from cspca.imaging.flags import Flag
 from cspca.imaging.geometry import Geometry
 from cspca.readers.cases import Identity
-from cspca.writers.folder import write_predictions
-from cspca.writers.lookup import write_lookup
-from cspca.writers.maps import write_detection_map, write_gland_mask
+from cspca.writers.folder import write_case, write_predictions
+from cspca.writers.lookup import read_lookup, write_lookup
 from cspca.writers.result import read_result
 from cspca.writers.table import write_table
 from findings import LEFT_BEHIND, OBLIQUE, negative, without_gland
@@ -35,24 +35,51 @@ def out(prediction, tmp_path_factory):
     return out
 
 
-@pytest.mark.parametrize("change", [lambda prediction: prediction, negative, without_gland])
-def test_volumes_read_back_exactly(prediction, change, tmp_path):
-    prediction = change(prediction)
-    for write, expected in (
-        (write_detection_map, prediction.detection_map()),
-        (write_gland_mask, prediction.gland_mask()),
+def test_volumes_read_back_exactly(prediction, tmp_path):
+    write_case(str(tmp_path / "é 100%d"), prediction, probabilities=True)
+    for name, expected in (
+        ("cspca_detection_map.mha", prediction.detection_map()),
+        ("gland_mask.mha", prediction.gland_mask()),
+        ("lesion_probability.mha", prediction.probabilities()),
     ):
-        write(prediction, tmp_path / "é.mha")
-        image = sitk.ReadImage(tmp_path / "é.mha")
+        image = sitk.ReadImage(tmp_path / "é 100%d" / name)
         assert Geometry.of(image) == OBLIQUE
         assert image.GetPixelID() == expected.GetPixelID()
         assert np.array_equal(sitk.GetArrayViewFromImage(image), sitk.GetArrayViewFromImage(expected))
 
 
-def test_the_compressed_stream_passes_its_own_checksum(prediction, tmp_path):
-    write_detection_map(prediction, tmp_path / "map.mha")
-    stream = (tmp_path / "map.mha").read_bytes().partition(b"ElementDataFile = LOCAL\n")[2]
-    assert zlib.decompress(stream) == sitk.GetArrayFromImage(prediction.detection_map()).tobytes()
+def test_a_volume_that_is_cut_short_anywhere_is_reported_and_not_left(tmp_path):
+    """A limit on file size stands in for a full disk."""
+    code = """if True:
+        import errno, pathlib, resource, sys, SimpleITK as sitk
+        from cspca.writers.maps import write_volume
+        image, path = sitk.Image(64, 64, 20, sitk.sitkFloat32), pathlib.Path(sys.argv[1])
+        image[10:20, 10:20, 3:5] = 0.5
+        write_volume(image, path)
+        size = path.stat().st_size
+        path.unlink()
+        for limit in (0, 100, 400, size // 2, size - 20, size - 1):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (limit, size))
+            try:
+                write_volume(image, path)
+            except OSError as error:
+                print(errno.errorcode[error.errno])
+    """
+    done = subprocess.run([sys.executable, "-c", code, tmp_path / "map.mha"], capture_output=True, text=True)
+    assert (done.stdout.split(), list(tmp_path.iterdir())) == (["ENOSPC"] * 6, [])
+
+
+def test_a_saved_case_replaces_only_an_earlier_result_of_its_own_exam(prediction, tmp_path):
+    prediction = replace(prediction, exam=None)
+    write_case(tmp_path, prediction, probabilities=True)
+    result = write_case(tmp_path, prediction)
+    assert sorted(file.name for file in tmp_path.iterdir()) == [*result.files, "result.json"]
+    with pytest.raises(CspcaError, match="another exam's"):
+        write_case(tmp_path, replace(prediction, findings=replace(prediction.findings, voxel_hash="other")))
+    (tmp_path / "lesion_probability.mha").write_text("mine")
+    with pytest.raises(CspcaError, match="no part of a result"):
+        write_case(tmp_path, prediction, probabilities=True)
+    assert read_result(tmp_path / "result.json") == result
 
 
 def test_result_gives_the_true_measurements(out):
@@ -69,10 +96,20 @@ def test_result_gives_the_true_measurements(out):
 
 
 def test_summary_is_sorted_and_never_shows_a_missing_gland_as_negative(out):
-    suspect, blank, clear = rows(out / "summary.csv")
-    assert [row["case"] for row in (suspect, blank, clear)] == ["suspect", "blank", "clear"]
-    assert (suspect["lesions"], suspect["top_score"], clear["lesions"]) == ("2", "0.8125", "0")
-    assert (blank["lesions"], blank["likelihood_kind"], blank["flags"]) == ("", "undetermined", Flag.NO_GLAND)
+    suspect, clear, blank = rows(out / "summary.csv")
+    assert [row["case"] for row in (suspect, clear, blank)] == ["suspect", "clear", "blank"]
+    assert (suspect["answer"], clear["answer"]) == ("2 suspicious lesions", "No candidate reaches the threshold")
+    numbers = ("likelihood", "top_score", "top_axial_diameter_mm", "top_volume_ml", "gland_volume_ml", "lesions")
+    assert [suspect[name] for name in numbers] == ["0.71", "0.81", "12", "0.9", "39", "2"]
+    assert [blank[name] for name in (*numbers, "suspicious_lesions")] == [""] * 7
+    assert (blank["answer"], blank["flags"]) == ("No result", Flag.NO_GLAND)
+    assert json.loads((out / "blank/result.json").read_text())["likelihood"] is None
+
+
+def test_an_undetermined_result_of_format_1_loses_its_made_up_likelihood(out, tmp_path):
+    fields = json.loads((out / "blank/result.json").read_text()) | {"format_version": 1, "likelihood": 0.5}
+    (tmp_path / "result.json").write_text(json.dumps(fields))
+    assert read_result(str(tmp_path / "result.json")).likelihood is None
 
 
 def test_a_result_is_read_without_the_heavy_libraries(out):
@@ -96,16 +133,11 @@ def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
     assert [row["cell"] for row in rows(tmp_path / "table.csv")] == expected
 
 
-def test_lookup_keeps_earlier_patients_and_an_edited_one_is_not_overwritten(tmp_path):
+def test_the_lookup_reads_back_also_from_format_1_and_from_a_spreadsheet(tmp_path):
     path = tmp_path / "lookup.csv"
-    for case in "ab":
-        identity = Identity(patient_id=f"={case}", accession_number="007", study_uid="1.2", path="Müller/x")
-        write_lookup({case: identity}, path, previous=path)
-    assert [list(row.values()) for row in rows(path)] == [[c, f"'={c}", "007", "1.2", "Müller/x"] for c in "ab"]
-    path.write_text("case;patient_id;biopsy\na;1;done\n")
-    with pytest.raises(CspcaError, match="has been edited"):
-        write_lookup({"c": identity}, path, previous=path)
-    assert "done" in path.read_text()
-    path.write_text("case,patient_id,accession_number,study_uid,source_path\na,1,2,3,Müller\n", encoding="cp1252")
-    with pytest.raises(CspcaError, match="has been edited"):
-        write_lookup({"c": identity}, path, previous=path)
+    identity = Identity(patient_id="=1", accession_number="007", study_uid="1.2", path="Müller/x")
+    write_lookup({"a": msgspec.structs.replace(identity, study_date="2024-02-29", patient_name="Doe")}, path)
+    assert list(rows(path)[0].values()) == ["a", "'=1", "007", "1.2", "Müller/x", "2024-02-29"]
+    assert read_lookup(path) == {"a": msgspec.structs.replace(identity, study_date="2024-02-29")}
+    path.write_text("case;patient_id;accession_number;study_uid;source_path\na;'=1;007;1.2;Müller/x\n", "cp1252")
+    assert read_lookup(path) == {"a": identity}

@@ -100,7 +100,7 @@ class OutputFolder:
             if written and (folder / name).is_file() and checksum(folder / name) != written:
                 keep_copy(folder / name)
         checksums = {file.name: checksum(file) for file in staged}
-        self._record(case, dict.fromkeys([*ours, *checksums], ""))  # all are ours, should the run be killed now
+        _record(self._state("written", case), checksums | dict.fromkeys(ours, ""))  # if killed now, all are still ours
         for name in sorted(ours, key=lambda name: name != RESULT_NAME):
             (folder / name).unlink(missing_ok=True)
         if folder.exists():  # the user may keep files of their own there
@@ -109,7 +109,7 @@ class OutputFolder:
             self.staging(case).rmdir()
         else:
             self.staging(case).rename(folder)
-        self._record(case, checksums)
+        _record(self._state("written", case), checksums)
 
     @contextmanager
     def new_overview(self) -> Iterator[Path]:
@@ -124,14 +124,15 @@ class OutputFolder:
                 self.discard(OVERVIEW)
 
     def _commit_overview(self) -> None:
-        written = self._recorded(OVERVIEW)
-        for file in self.staging(OVERVIEW).iterdir():
-            target, new = self.path / file.name, checksum(file)
-            if file.name in TABLES and target.is_file() and checksum(target) not in (written.get(file.name), new):
-                keep_copy(target)
-            file.replace(target)
-            written[file.name] = new
-            self._record(OVERVIEW, written)
+        written, staging = self._recorded(OVERVIEW), self.staging(OVERVIEW)
+        checksums = {file.name: checksum(file) for file in staging.iterdir()}
+        _record(staging / OVERVIEW, written | checksums)  # before anything is replaced, as the disk may be full
+        for name in checksums.keys() & TABLES:
+            if (self.path / name).is_file() and checksum(self.path / name) not in (written.get(name), checksums[name]):
+                keep_copy(self.path / name)
+        for name in checksums:
+            (staging / name).replace(self.path / name)
+        (staging / OVERVIEW).replace(self._state("written", OVERVIEW))
 
     def _files_of(self, case: str) -> dict[str, str]:
         """What was written for a case. A result lists its files too, in case the hidden folder was not copied."""
@@ -148,9 +149,10 @@ class OutputFolder:
             return {Path(name).name: written for name, _, written in lines}
         return {}
 
-    def _record(self, case: str, checksums: Mapping[str, str]) -> None:
-        with whole_file(self._state("written", case)) as partial:
-            partial.write_text("\n".join(f"{name} {written}" for name, written in checksums.items()))
-
     def _state(self, part: str, case: str) -> Path:
         return self.path / STATE / part / case
+
+
+def _record(path: Path, checksums: Mapping[str, str]) -> None:
+    with whole_file(path) as partial:
+        partial.write_text("\n".join(f"{name} {written}" for name, written in sorted(checksums.items())))

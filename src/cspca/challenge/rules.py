@@ -1,6 +1,7 @@
 """PI-CAI's rules for a result, applied to the files that a job left."""
 
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -17,14 +18,15 @@ from cspca.readers.volumes.images import read_volume
 GRID_TOLERANCE = 1e-4
 
 
-def read_valid_outcome(output: Path, t2w: Geometry) -> Submission:
+def read_valid_submission(output: Path, t2w: Geometry) -> Submission:
     """The result in a job's output folder. It raises `InputError` with the first rule that the result breaks."""
     files = {path.relative_to(output) for path in output.rglob("*") if path.is_file()}
     if files != {DETECTION_MAP, LIKELIHOOD}:
         held = ", ".join(sorted(map(str, files))) or "nothing"
         raise InputError(f"{output} must hold just {DETECTION_MAP} and {LIKELIHOOD}, but it holds {held}.")
     image = read_volume(output / DETECTION_MAP)
-    if fault := _map_fault(image, t2w):
+    fault = _map_fault(image, t2w)
+    if fault:
         raise InputError(f"{output / DETECTION_MAP} breaks a PI-CAI rule: {fault}.")
     return Submission(sitk.GetArrayFromImage(image), _likelihood(output / LIKELIHOOD))
 
@@ -46,8 +48,6 @@ def _map_fault(image: sitk.Image, t2w: Geometry) -> str | None:
 
 def _likelihood(path: Path) -> float:
     try:
-        if 0 <= (likelihood := msgspec.json.decode(path.read_bytes(), type=float)) <= 1:
-            return likelihood
-    except msgspec.DecodeError:
-        pass
-    raise InputError(f"{path} breaks a PI-CAI rule: it must be a bare number from 0 to 1.")
+        return msgspec.json.decode(path.read_bytes(), type=Annotated[float, msgspec.Meta(ge=0, le=1)])
+    except msgspec.DecodeError as cause:
+        raise InputError(f"{path} breaks a PI-CAI rule: it must be a bare number from 0 to 1.") from cause

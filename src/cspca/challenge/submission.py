@@ -33,7 +33,7 @@ class Submission:
         return cls(sitk.GetArrayFromImage(prediction.detection_map()), challenge_likelihood(prediction))
 
     def differences(self, expected: "Submission", *, tolerance: float = SCORE_TOLERANCE) -> list[str]:
-        """How this differs from another outcome on the same grid. It is empty if they are the same."""
+        """How this differs from another submission on the same grid. It is empty if they are the same."""
         lost, gained = _unmatched(expected, self, tolerance), _unmatched(self, expected, tolerance)
         found = [f"a lesion of score {score:.3f} is missing or changed" for score in lost]
         found += [f"a lesion of score {score:.3f} is unexpected" for score in gained]
@@ -47,14 +47,17 @@ def challenge_likelihood(prediction: Prediction) -> float:
     return PREVALENCE if prediction.likelihood is None else prediction.likelihood
 
 
-def _unmatched(outcome: Submission, other: Submission, tolerance: float) -> Iterator[float]:
+def _unmatched(submission: Submission, other: Submission, tolerance: float) -> Iterator[float]:
     """The scores of the notable lesions that have no match in `other`."""
-    (lesions, _), (others, _) = (ndimage.label(each.scores > 0, TOUCHING) for each in (outcome, other))
-    sizes, notable = np.bincount(others.ravel()), min(NOTABLE_SCORE, outcome.scores.max())
+    lesions, _ = ndimage.label(submission.scores > 0, TOUCHING)
+    others, _ = ndimage.label(other.scores > 0, TOUCHING)
+    sizes = np.bincount(others.ravel())
+    notable = min(NOTABLE_SCORE, submission.scores.max())
     for number, box in enumerate(ndimage.find_objects(lesions), start=1):
         inside = lesions[box] == number
-        score = float(outcome.scores[box][inside].max())
+        score = float(submission.scores[box][inside].max())
         alike = inside & (others[box] > 0) & (np.abs(other.scores[box] - score) <= tolerance)
         shared = np.bincount(others[box][alike], minlength=sizes.size)
-        if score >= notable and (shared / (inside.sum() + sizes - shared)).max() < LEAST_OVERLAP:
+        overlaps = shared / (inside.sum() + sizes - shared)
+        if score >= notable and overlaps.max() < LEAST_OVERLAP:
             yield score

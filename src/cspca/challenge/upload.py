@@ -50,12 +50,14 @@ def check_archive(stream: IO[bytes], *, name: str, size: int) -> str:
 
 
 def _metadata(stream: IO[bytes]) -> dict[str, bytes]:
+    """The archive's small files, by name."""
+    files = {}
     with tarfile.open(fileobj=stream, mode="r|*") as archive:
-        return {
-            member.name: content.read()
-            for member in archive
-            if member.isfile() and member.size <= LARGEST_METADATA and (content := archive.extractfile(member))
-        }
+        for member in archive:
+            content = archive.extractfile(member) if member.isfile() and member.size <= LARGEST_METADATA else None
+            if content:
+                files[member.name] = content.read()
+    return files
 
 
 def _checked_digest(files: dict[str, bytes]) -> str:

@@ -14,7 +14,10 @@ app = Typer(
     no_args_is_help=True,
 )
 
-ModelFolder = Annotated[Path | None, Argument(help="Default: the model in /opt/ml/model, or else the built-in one.")]
+ModelFolder = Annotated[
+    Path | None,
+    Argument(help="A model folder, or starter. Default: the model in /opt/ml/model, or else the built-in one."),
+]
 
 
 @app.command()
@@ -23,26 +26,38 @@ def model(folder: ModelFolder = None) -> None:
 
     Example: cspca container model runs/first/model
     """
-    from cspca.challenge.layout import model_in_use
     from cspca.challenge.reference import read_reference
     from cspca.detector import Detector
 
-    folder = folder or model_in_use()
+    folder = _model(folder)
     detector = Detector.load(folder, device="cpu")
     read_reference(folder)
     echo(f"Model: {detector.identity}")
 
 
 @app.command()
+def manifest(folder: ModelFolder = None) -> None:
+    """Print a model's model.json in the newest format, which holds no trace of a patient's ID.
+
+    Example: cspca container manifest runs/first/model
+    """
+    import msgspec
+
+    from cspca.model.manifest import read_manifest
+
+    echo(msgspec.json.format(msgspec.json.encode(read_manifest(_model(folder)))))
+
+
+@app.command()
 def reference(folder: Annotated[Path, Argument(help="A model folder.")]) -> None:
-    """Record a model's result on the phantom anew, after a change to the model or an upgrade of cspca.
+    """Record a model's result on the simulated phantom exam again, after a change to the model or an upgrade of cspca.
 
     Example: cspca container reference runs/first/model
     """
     from cspca.challenge.reference import REFERENCE_NAME, write_reference
 
-    write_reference(folder)
-    echo(f"Wrote {folder / REFERENCE_NAME}")
+    write_reference(_model(folder))
+    echo(f"Wrote {_model(folder) / REFERENCE_NAME}")
 
 
 @app.command()
@@ -67,15 +82,14 @@ def check(
 
     Example: cspca container check output/
     """
-    from cspca.challenge.layout import model_in_use
     from cspca.challenge.reference import compare_with_reference
-    from cspca.challenge.rules import read_valid_outcome
+    from cspca.challenge.rules import read_valid_submission
     from cspca.imaging.geometry import Geometry
     from cspca.phantom import phantom as make_phantom
 
-    outcome = read_valid_outcome(result, Geometry.of(make_phantom().exam.t2w))
+    submission = read_valid_submission(result, Geometry.of(make_phantom().exam.t2w))
     echo("The result follows the PI-CAI rules.")
-    comparison = compare_with_reference(outcome, folder or model_in_use())
+    comparison = compare_with_reference(submission, _model(folder))
     if comparison.faults:
         raise CspcaError(f"The result is not the model's reference result: {'; '.join(comparison.faults[:5])}.")
     if comparison.rounding:
@@ -98,3 +112,10 @@ def check_archive(
     digest = upload.check_archive(sys.stdin.buffer, name=name, size=size)
     echo(f"{name} passes the upload checks: image {digest[:12]}, {size / upload.GIB:.2f} GiB.")
     echo("Grand Challenge takes uploads only from a verified account.")
+
+
+def _model(folder: Path | None) -> Path:
+    from cspca.challenge.layout import model_in_use
+    from cspca.model.manifest import model_folder
+
+    return model_folder(folder) if folder else model_in_use()
