@@ -19,9 +19,7 @@ FIRST_KERNEL = "input_block.conv1.conv.weight"
 def test_a_learning_rate_of_zero_changes_nothing_and_reports_no_difference(format_1, variant, tmp_path):
     phantoms, tmp_path = Dataset.open(format_1 / "dataset"), tmp_path / "run"
     scribbled = variant(phantoms, lambda case: {"annotation": Annotation.SCRIBBLES} if case.positive else {})
-    model = train(
-        scribbled.folder, tmp_path, overrides=BRIEFLY | {"schedule.learning_rate": 0}, init="starter"
-    )
+    model = train(scribbled.folder, tmp_path, overrides=BRIEFLY | {"schedule.learning_rate": 0}, init="starter")
     tuned, before = (safetensors.torch.load_file(one / "fold-1.safetensors") for one in (model, STARTER_MODEL))
     assert all(tuned[name].equal(tensor) for name, tensor in before.items())
     text = (tmp_path / "comparison.txt").read_text()

@@ -108,13 +108,6 @@ class Manifest(Struct, frozen=True, kw_only=True):
         essence = [self.name, weights, views[0].framing, self.extraction, calibration]
         return essence if settings == constants else [*essence, *settings]
 
-    def trained_on(self, patient: str, folds: Iterable[int]) -> None:
-        """Unknown: see `TrainingExams`."""
-
-
-def patient_hash(patient: str) -> str:
-    return hashlib.sha256(patient.encode()).hexdigest()[:16]
-
 
 def model_folder(model: str | PathLike[str] | None) -> Path:
     """The folder of a model that a user named. None and "starter" name the model that cspca comes with."""

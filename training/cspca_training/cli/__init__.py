@@ -2,7 +2,7 @@
 
 from typer import Typer
 
-from cspca_training.cli import ensemble, evaluate, experiment, prepare, simulate, train
+from cspca_training.cli import calibrate, ensemble, evaluate, experiment, prepare, simulate, train
 
 
 def add_commands(app: Typer) -> None:
@@ -10,6 +10,7 @@ def add_commands(app: Typer) -> None:
     app.command()(train.train)
     app.command()(ensemble.ensemble)
     app.command()(evaluate.evaluate)
+    app.command()(calibrate.calibrate)
     app.command()(experiment.experiment)
     app.command()(experiment.tables)
     app.command()(experiment.sweep)

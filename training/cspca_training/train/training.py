@@ -9,6 +9,7 @@ from pathlib import Path
 from cspca.errors import CspcaError
 from cspca.system.hardware import Device, device_name
 from cspca.system.ranks import Rank
+from cspca_training.boxes.training import check_box_recipe
 from cspca_training.dataset import Annotation, GlandSource
 from cspca_training.labels.notes import label_notes
 from cspca_training.recipe import Recipe
@@ -52,9 +53,10 @@ def train(
     job = Job.of(dataset, run, recipe, overrides=overrides, init=init, name=name, device=device)
     chosen = list(dict.fromkeys(folds or job.dataset.folds))
     with process_group(job.device) as rank:
+        job.dataset.check_files()
         _check(job, chosen, rank)
         open_run(job.run, job.record)
-        _fit(job, chosen, rank, validate=None if fit_only else _validation())
+        _fit(job, chosen, rank, validate=None if fit_only or job.recipe.boxes else _validation())
     if rank.number == 0 and fit_only:
         log.info("Fitted. Run the same command without --fit-only to write the model.")
     elif rank.number == 0:
@@ -81,9 +83,13 @@ def _validation() -> Validate:
 
 
 def _finish(job: Job, folds: Sequence[int]) -> None:
+    from cspca_training.boxes.results import write_box_results
     from cspca_training.train.finishing.assembly import finish
 
-    finish(job, folds)
+    if job.recipe.boxes:
+        write_box_results(job)
+    else:
+        finish(job, folds)
 
 
 def _announce(job: Job, folds: Sequence[int], rank: Rank) -> None:
@@ -105,6 +111,10 @@ def _announce(job: Job, folds: Sequence[int], rank: Rank) -> None:
 
 def _check(job: Job, folds: Sequence[int], rank: Rank) -> None:
     dataset, recipe = job.dataset, job.recipe
+    if recipe.boxes and job.initial:
+        raise CspcaError(f"{recipe.name} is a box detector, which cannot be fine-tuned: leave out --init.")
+    if recipe.boxes:
+        check_box_recipe(recipe, dataset)
     if len(dataset.folds) < 2:
         raise CspcaError(f"{dataset.folder} has fewer than two folds: prepare at least two patients.")
     for fold in folds:

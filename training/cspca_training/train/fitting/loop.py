@@ -13,6 +13,7 @@ from torch import nn
 from cspca.errors import CspcaError
 from cspca.system.ranks import Rank
 from cspca.system.storage import whole_file, write_json
+from cspca_training.boxes.training import box_learner
 from cspca_training.network.export import restore_weights, stored_weights
 from cspca_training.train.curves import draw_curves, write_curves
 from cspca_training.train.distributed import mean_over_ranks
@@ -78,6 +79,8 @@ def fit_fold(job: Job, fold: int, *, rank: Rank, validate: Validate | None, late
 
 def _learner(job: Job, fold: int, *, batch: int) -> Learner[Any]:
     cases, scratch = job.training_cases(fold), job.folder(fold).path
+    if job.recipe.boxes:
+        return box_learner(job.dataset, cases, job.recipe, job.device, batch=batch)
     return segmentation_learner(job.dataset, cases, job.recipe, job.device, batch=batch, scratch=scratch)
 
 
