@@ -4,20 +4,27 @@ from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
 from scipy import ndimage
 
-from cspca import CspcaError
+from cspca import CspcaError, Detector
 from cspca.imaging.geometry import Geometry, Region
 from cspca.imaging.resampling import resample, to_image
 from cspca.imaging.scans import Scan
 from cspca.phantom import phantom
 from cspca.pipeline.anatomy import anatomy_doubts
 from cspca.pipeline.grid import to_working_grid
+from cspca.readers.scans import read_exam
 from readers.images import mapped, moved
 
 NOISE = np.random.default_rng(0)
+
+
+@pytest.fixture(scope="module")
+def one_fold():
+    return Detector.load(fold=0)
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +105,7 @@ def at_adc_level(scan):
 
 
 WRONG_SCANS = {
-    "an offset": ("adc reads", lambda exam: {"adc": mapped(exam.adc, lambda adc: adc + 1024)}),
+    "an offset": ("adc reads high", lambda exam: {"adc": mapped(exam.adc, lambda adc: adc + 1024)}),
     "normalised": (
         "adc (reads|has values)",
         lambda exam: {"adc": mapped(exam.adc, lambda v: v / np.percentile(v, 99))},
@@ -116,10 +123,21 @@ WRONG_SCANS = {
 
 
 @pytest.mark.parametrize("form", WRONG_SCANS)
-def test_a_wrong_scan_is_refused_and_blamed(detector, exam, form):
+def test_a_wrong_scan_is_refused_and_blamed(one_fold, exam, form):
     cause, change = WRONG_SCANS[form]
     with pytest.raises(CspcaError, match=f"given as {cause}"):
-        detector.predict(**{"t2w": exam.t2w, "adc": exam.adc} | change(exam))
+        one_fold.predict(**{"t2w": exam.t2w, "adc": exam.adc} | change(exam))
+
+
+def test_a_low_b_value_is_no_adc_and_no_high_b_scan(one_fold, shared, real_exams):
+    exam = real_exams["11373_1001396"]
+    headers = (pydicom.dcmread(file) for file in (shared / "data/dicom/ProstateX-0000").rglob("*") if file.is_file())
+    images = [header for header in headers if header.get("SequenceName", "").startswith("*ep_b50t")]
+    images.sort(key=lambda image: image.ImagePositionPatient[2])
+    low_b = to_image(np.stack([image.pixel_array for image in images]), Geometry.of(exam.adc))
+    with pytest.raises(CspcaError, match="as a low b-value image does"):
+        one_fold.predict(t2w=exam.t2w, adc=mapped(low_b, lambda voxels: voxels * 1400 / np.percentile(voxels, 90)))
+    assert "as a low b-value scan does" in read_exam(t2w=exam.t2w, adc=exam.adc, hbv=low_b).notes[0]
 
 
 def simulated_brain():
@@ -133,9 +151,9 @@ def simulated_brain():
     return [to_image(scan, grid) for scan in scans]
 
 
-def test_a_simulated_brain_gets_no_score(detector):
+def test_a_simulated_brain_gets_no_score(one_fold):
     t2w, adc = simulated_brain()
-    prediction = detector.predict(t2w=t2w, adc=sitk.BinShrink(adc, (3, 3, 1)), allow_doubts=True)
+    prediction = one_fold.predict(t2w=t2w, adc=sitk.BinShrink(adc, (3, 3, 1)), allow_doubts=True)
     assert prediction.likelihood is None or prediction.doubts
 
 

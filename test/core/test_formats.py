@@ -15,10 +15,9 @@ from cspca import CspcaError, Detector
 from cspca.challenge.reference import compare_with_reference, read_reference
 from cspca.challenge.submission import Submission
 from cspca.phantom import phantom
-from cspca.system.storage import read_versioned
 from cspca.writers.result import read_result
 from cspca_training.dataset import Dataset
-from cspca_training.train.run import RunRecord
+from cspca_training.train.run import read_run
 from cspca_training.train.training import train
 
 
@@ -30,7 +29,7 @@ def stored(tmp_path):
 
 
 def resume(stored):
-    recipe = read_versioned(stored / "run/run.json", RunRecord, newest=99).recipe
+    recipe = read_run(stored / "run").recipe
     train(stored / "dataset", stored / "run", recipe, device="cpu")
 
 

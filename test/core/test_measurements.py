@@ -42,11 +42,15 @@ def place(lesion, gland, peripheral_zone, grid):
         ((-9, -9, 12), "right base TZ TZa"),
         ((8, 3, 0), "left mid TZ TZp"),
         ((0, -17, 0), "midline mid TZ AS"),
-        ((4, 8, 18), "left base TZ CZ"),
     ],
 )
 def test_a_lesion_is_placed_in_the_words_of_pi_rads(centre, words):
     assert " ".join(place(ellipsoid(centre, (3, 3, 3)), GLAND, PERIPHERAL_ZONE, GRID)) == words
+
+
+def test_the_central_zone_is_at_the_back_of_the_base_only():
+    at_base, at_mid = (sector_of(ellipsoid((3, 11, z), (3, 3, 3)), GLAND, Zone.TRANSITION) for z in (15, 0))
+    assert (at_base, at_mid) == (Sector.CENTRAL_ZONE, Sector.TZ_POSTERIOR)
 
 
 def test_real_lesions_fall_into_the_sectors_as_cancer_is_known_to(shared):

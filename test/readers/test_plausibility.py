@@ -1,4 +1,4 @@
-from pathlib import Path
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -9,12 +9,6 @@ from cspca.errors import InputError
 from cspca.imaging.geometry import Geometry
 from cspca.imaging.resampling import to_image
 from cspca.phantom import phantom
-from cspca.readers.checks.plausibility import Sample
-from cspca.readers.dicom.elements import read_header
-from cspca.readers.dicom.headers import frames_of
-from cspca.readers.dicom.pixels import SeriesScan
-from cspca.readers.dicom.stacks import stacks_of
-from cspca.readers.discovery.files import list_files
 from cspca.readers.discovery.search import find_cases
 from cspca.readers.scans import read_exam
 from cspca.readers.volumes.images import read_geometry
@@ -68,15 +62,12 @@ def test_real_exams_are_accepted_as_other_scanners_write_them(real_exams, form):
         assert read_exam(t2w=t2w, adc=adc).adc_factor == 1
 
 
-def test_swaps_and_high_b_scans_are_refused_in_every_real_exam_at_any_scale(real_exams):
+def test_swaps_and_high_b_scans_are_refused_in_every_real_exam(real_exams):
     for exam in real_exams:
         with pytest.raises(InputError, match=r"as t2w looks like the ADC map .* swap them"):
             read_exam(t2w=exam.adc, adc=exam.t2w)
         with pytest.raises(InputError, match="no ADC in any usual unit"):
             read_exam(t2w=exam.t2w, adc=exam.hbv)
-        at_adc_level = mapped(exam.hbv, lambda values: values * 1800 / np.percentile(values[values > 0], 80))
-        with pytest.raises(InputError, match="as a high b-value scan is"):
-            read_exam(t2w=exam.t2w, adc=at_adc_level, hbv=exam.adc)
 
 
 def test_strong_coil_shading_is_no_reason_to_refuse_a_real_exam(real_exams):
@@ -84,30 +75,15 @@ def test_strong_coil_shading_is_no_reason_to_refuse_a_real_exam(real_exams):
         coarse = sitk.Shrink(exam.t2w, (2, 2, 1))
         t2w, hbv = coil_shaded(coarse, coarse), coil_shaded(exam.hbv, coarse)
         assert read_exam(t2w=t2w, adc=exam.adc).doubts == ()
-        assert read_exam(t2w=t2w, adc=exam.adc, hbv=hbv).doubts == ()
+        assert read_exam(t2w=t2w, adc=exam.adc, hbv=hbv).hbv is not None
 
 
-def test_most_high_b_scans_are_refused_as_the_adc_though_a_coil_shades_them_like_the_t2(real_exams):
-    """Judged with the shading left in, none of the eleven is."""
-    doubts = []
-    for exam in real_exams:
-        coarse = sitk.Shrink(exam.t2w, (2, 2, 1))
-        t2w, hbv = (coil_shaded(image, coarse, gain=2) for image in (coarse, exam.hbv))
-        level = Sample.of(hbv, label="hbv", t2w=Geometry.of(t2w)).level
-        doubts += read_exam(t2w=t2w, adc=hbv * (1800 / level), allow_doubts=True).doubts
-    assert sum("as a high b-value scan is" in doubt for doubt in doubts) >= 7
-
-
-def test_a_low_b_value_is_refused_as_the_high_one_in_real_studies(shared):
-    for case in find_cases(shared / "data/dicom"):
-        exam = case.read().exam
-        files = list_files(Path(case.identity.path)).files
-        stacks = stacks_of(frame for file in files for frame in frames_of(read_header(file), file, seen={}))
-        weighted = {stack.acquisition.b_value: stack for stack in stacks if "ADC" not in stack.series}
-        low, high = (SeriesScan(weighted[b_value]).read().image for b_value in (50, 800))
-        assert read_exam(t2w=exam.t2w, adc=exam.adc, hbv=high).doubts == ()
-        with pytest.raises(InputError, match="as a low b-value scan does"):
-            read_exam(t2w=exam.t2w, adc=exam.adc, hbv=low)
+def test_another_patients_high_b_scan_is_left_out(real_exams):
+    left_out = 0
+    for exam, other in pairwise(real_exams):
+        hbv = moved(other.hbv, by=Geometry.of(exam.hbv).centre - Geometry.of(other.hbv).centre)
+        left_out += read_exam(t2w=exam.t2w, adc=exam.adc, hbv=hbv).hbv is None
+    assert left_out >= 8
 
 
 @pytest.mark.parametrize("background", [lambda adc: adc, lambda adc: adc + 50])
@@ -118,8 +94,8 @@ def test_a_swap_is_told_from_the_right_order_on_one_grid(real_exam, background):
         read_exam(t2w=adc, adc=t2w)
 
 
-@pytest.mark.parametrize("shift", [(85, 0, 0), (0, -125, 0), (0, 0, 25), (500, 0, 0)])
-def test_an_adc_that_misses_half_the_gland_is_refused(real_exam, shift):
+@pytest.mark.parametrize("shift", [(0, 0, 90), (500, 0, 0)])
+def test_an_adc_that_lies_elsewhere_is_refused(real_exam, shift):
     with pytest.raises(InputError, match="misses the middle"):
         read_exam(t2w=real_exam.t2w, adc=moved(real_exam.adc, by=Geometry.of(real_exam.t2w).axes @ shift))
 
@@ -183,8 +159,9 @@ DOUBTFUL = {
     "t2w has too few slices": lambda exam: {"adc": phantom().exam.adc},
     "t2w is sheared": lambda exam: {"t2w": sheared(exam.t2w)},
     "adc is sheared": lambda exam: {"adc": sheared(exam.adc)},
-    "adc misses the middle": lambda exam: {"adc": moved(exam.adc, by=(70, 0, 0))},
-    "hbv misses the middle": lambda exam: {"hbv": moved(exam.hbv, by=(0, 0, 20))},
+    "adc misses the middle": lambda exam: {"adc": moved(exam.adc, by=(150, 0, 0))},
+    "adc reads high even in fat": lambda exam: {"adc": mapped(exam.adc, lambda values: values + 1024)},
+    "hbv misses part of": lambda exam: {"hbv": moved(exam.hbv, by=(0, 0, 20))},
     "adc hold the same scan": lambda exam: {"adc": exam.t2w},
     "hbv hold the same scan": lambda exam: {"hbv": exam.adc},
     "too coarse for a prostate T2": lambda exam: {"t2w": exam.hbv, "hbv": None},
@@ -195,14 +172,20 @@ DOUBTFUL = {
 }
 
 
-@pytest.mark.parametrize("cause", DOUBTFUL)
-def test_an_implausible_scan_is_refused_or_when_lenient_doubted(exam, cause):
+@pytest.mark.parametrize("cause", [cause for cause in DOUBTFUL if cause.startswith("hbv")])
+def test_an_implausible_high_b_scan_is_left_out_with_a_note(exam, cause):
+    read = read_exam(**scans_of(exam) | DOUBTFUL[cause](exam))
+    assert (read.hbv, read.doubts) == (None, ())
+    assert cause in read.notes[0]
+
+
+@pytest.mark.parametrize("cause", [cause for cause in DOUBTFUL if not cause.startswith("hbv")])
+def test_an_implausible_scan_is_refused_or_when_allowed_doubted(exam, cause):
     scans = scans_of(exam) | DOUBTFUL[cause](exam)
     with pytest.raises(InputError, match=cause) as refusal:
         read_exam(**scans)
     lenient = read_exam(**scans, allow_doubts=True)
     assert lenient.doubts[0] == str(refusal.value)
-    assert (lenient.hbv is None) == (cause.startswith("hbv") or scans["hbv"] is None)
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1e3])

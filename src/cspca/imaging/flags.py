@@ -9,7 +9,10 @@ from cspca.imaging.scans import Scan
 class Flag(StrEnum):
     """What is wrong with the view of the gland. A result that has one of these is still written."""
 
-    NO_GLAND = "No prostate was found in view, so this is not a negative result: check the scans."
+    NO_GLAND = (
+        "No prostate was found in view, so this is not a negative result: "
+        "check that the scans are the axial T2 and the ADC map of a prostate."
+    )
     GLAND_CUT_OFF = "The prostate reaches the edge of the scan, so part of it may not have been examined."
 
 

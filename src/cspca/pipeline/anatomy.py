@@ -6,7 +6,6 @@ large or treated glands, pass too. Their docstrings give the real exams' range.
 
 from collections.abc import Iterator
 
-import numpy as np
 from scipy import ndimage
 
 from cspca.imaging.flags import Doubt, Flag
@@ -25,10 +24,8 @@ SMALLEST_GAP_MM = 5.0
 
 GLAND_ADC = (700.0, 2250.0)
 """The gland's median, in 10⁻⁶ mm²/s: 1250 to 1600."""
-HIGHEST_FLOOR_ADC = 750.0
-"""Fat and bone have next to no ADC, so the lowest hundredth of a true map is near 0."""
 BRAIN_ADC, MOST_BRAIN_SHARE = (600.0, 1050.0), 0.55
-"""The share of the gland and its surroundings that has the ADC of brain tissue: under 0.25."""
+"""The share of the gland's surroundings that has the ADC of brain tissue: under 0.2."""
 LEAST_EDGE_AGREEMENT, LEAST_TEXTURE = 0.16, 0.25
 """T2 and ADC show one anatomy if they reach either. Their edges agree by 0.23 to 0.37."""
 LEAST_CONTRAST_AGREEMENT = 0.2
@@ -66,8 +63,8 @@ def anatomy_doubts(gland: Region, exam: WorkingExam) -> Iterator[Doubt]:
 
 
 def _other_organ(around: Neighbourhood) -> Doubt | None:
-    adc = around.scan(Scan.ADC)[around.gland | around.surroundings]
-    if ((adc > BRAIN_ADC[0]) & (adc < BRAIN_ADC[1])).mean() > MOST_BRAIN_SHARE:
+    adc = around.scan(Scan.ADC)[around.surroundings]
+    if adc.size and ((adc > BRAIN_ADC[0]) & (adc < BRAIN_ADC[1])).mean() > MOST_BRAIN_SHARE:
         return Doubt(Scan.T2W, "shows a solid organ such as a brain, and no prostate: give a prostate exam.")
     return None
 
@@ -94,13 +91,9 @@ def _wrong_contrast(around: Neighbourhood) -> Doubt | None:
 def _wrong_adc(around: Neighbourhood) -> Doubt | None:
     """Whether the map has the values that diffusion in a pelvis has."""
     level = around.gland_level(Scan.ADC)
-    floor = np.percentile(around.scan(Scan.ADC)[around.surroundings], 1) if around.surroundings.any() else 0
-    if level < GLAND_ADC[0] or level > GLAND_ADC[1] or floor > HIGHEST_FLOOR_ADC:
-        return Doubt(
-            Scan.ADC,
-            f"reads {level:.0f} in the gland and {floor:.0f} in the fat around it, where a true ADC reads about 1300 "
-            "and 0 (10^-6 mm²/s): give the map as the scanner wrote it, with no offset or normalisation.",
-        )
+    if level < GLAND_ADC[0] or level > GLAND_ADC[1]:
+        advice = "give the map as the scanner wrote it, with no offset or normalisation."
+        return Doubt(Scan.ADC, f"reads {level:.0f} x 10^-6 mm²/s in the gland, where about 1300 is usual: {advice}")
     opposes_high_b = around.texture_correlation(Scan.ADC, Scan.HBV) < OPPOSITE_TEXTURE
     if around.fluid_level(Scan.ADC, percentile=95) > BRIGHTEST_FLUID and not opposes_high_b:
         return Doubt(Scan.ADC, "shows fluid brighter than any ADC, as a low b-value image does: give the ADC map.")

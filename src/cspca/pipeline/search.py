@@ -1,12 +1,14 @@
 """Running the networks over an exam: locate the gland, look at it closely, and extract the candidates."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cspca.imaging.flags import Flag
+from cspca.imaging.flags import Doubt, Flag
 from cspca.imaging.geometry import Box, Floats, Region
+from cspca.imaging.scans import Scan
 from cspca.imaging.working import Tissue, WorkingExam
 from cspca.model.ensemble import Ensemble
 from cspca.model.extraction import CandidateLimits, Extraction
@@ -16,7 +18,7 @@ from cspca.model.view import Framing
 from cspca.pipeline.anatomy import anatomy_doubts, gland_flags
 from cspca.pipeline.candidates import Candidate, argmax_candidates, peak_candidates
 from cspca.pipeline.findings import Findings, MeasuredCandidate
-from cspca.pipeline.gland import locate_gland, segment_gland, window_around
+from cspca.pipeline.gland import CERTAIN_GLAND_ML, locate_gland, segment_gland, window_around
 from cspca.pipeline.measurements import DARKEST_SHARE, mean_adc, peripheral_share
 from cspca.pipeline.normalisation import central_box, grid_centre, network_input
 
@@ -48,7 +50,7 @@ def search(
         peripheral_zone=zone,
         candidates=tuple(_measured(one, window, gland, zone, exam) for one in candidates if is_found),
         flags=flags,
-        doubts=tuple(anatomy_doubts(gland, exam)) if locator and is_found else (),
+        doubts=_doubts(gland if is_found else None, exam, locator) if locator else (),
         window=window,
         probability=mean[Tissue.LESION].astype(np.float16),
         grid=exam.grid,
@@ -64,6 +66,17 @@ def _window(exam: WorkingExam, locator: Ensemble | None) -> tuple[Box, Floats]:
         if rough.voxels:
             return window_around(rough, exam, locator.view.search), rough.centroid
     return central_box(exam), grid_centre(exam)
+
+
+def _doubts(gland: Region | None, exam: WorkingExam, locator: Ensemble) -> tuple[Doubt, ...]:
+    """Check the anatomy. A wrong ADC map can hide the gland, so if none was found, it is sought on the T2 alone."""
+    if gland is None:
+        t2w_alone = np.zeros_like(exam.channels)
+        t2w_alone[Scan.T2W.channel] = exam.channels[Scan.T2W.channel]
+        gland = locate_gland(replace(exam, channels=t2w_alone), locator)
+        if gland.voxels * exam.grid.voxel_ml < CERTAIN_GLAND_ML:
+            return ()
+    return tuple(anatomy_doubts(gland, exam))
 
 
 def _peripheral_zone(outputs: Sequence[NDArray[np.float32]], gland: Region, window: Box) -> Region | None:

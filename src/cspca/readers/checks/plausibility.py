@@ -27,6 +27,8 @@ ADC_UNITS = {1.0: "10^-6 mm²/s", 1e3: "10^-3 mm²/s", 1e6: "mm²/s", 1e12: "m²
 """What to multiply an ADC map in each unit by, to get the first."""
 ADC_LEVELS = (750.0, 4200.0)
 """The range of an ADC map's 90th percentile in the block, in 10⁻⁶ mm²/s: from dense tumour to free water."""
+HIGHEST_FLOOR_ADC = 750.0
+"""Fat and bone have next to no ADC, so the lowest hundredth of a true map is near 0."""
 COARSEST_T2_MM = 1.5
 FINEST_DIFFUSION_MM = 0.8
 SHORTEST_T2_MM = 45.0
@@ -115,6 +117,8 @@ def pair_doubts(t2w: Sample, adc: Sample) -> Iterator[str]:
             f"{adc.label} has values near {adc.level:.3g}, which is no ADC in any usual unit: "
             "give the ADC map, not a high b-value or normalised scan."
         )
+    elif np.percentile(adc.values[adc.in_view], 1) * adc_factor(adc) > HIGHEST_FLOOR_ADC:
+        yield f"{adc.label} reads high even in fat and bone, as a map with an offset does: give the scanner's own."
 
 
 def hbv_doubts(hbv: Sample, *, t2w: Sample, adc: Sample) -> Iterator[str]:
