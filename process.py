@@ -19,6 +19,7 @@ from cspca.challenge.submission import challenge_likelihood
 from cspca.errors import CspcaError
 from cspca.prediction import Prediction
 from cspca.readers.grand_challenge import read_grand_challenge
+from cspca.readers.scans import LEFT_OUT
 from cspca.system.hardware import let_idle_threads_sleep
 from cspca.system.storage import write_json
 from cspca.writers.maps import write_volume
@@ -35,8 +36,9 @@ def process(case: Path, output: Path, model: Path) -> None:
     prediction = detector.predict_exam(reading.result())
     for note in prediction.notes:
         print(f"Note: {note}")
-    for flag in prediction.flags:
-        print(f"warning: {flag}", file=sys.stderr)
+    left_out = [note for note in prediction.notes if note.startswith(LEFT_OUT)]
+    for warning in (*left_out, *prediction.flags):
+        print(f"warning: {warning}", file=sys.stderr)
     write_outputs(prediction, output)
     print(f"Lesion candidates: {len(prediction.lesions)}")
     kind = "undetermined, so the prevalence in PI-CAI" if prediction.likelihood is None else prediction.likelihood_kind

@@ -115,7 +115,7 @@ def test_an_unusable_scan_fails_with_a_last_line_that_names_it(run, job, output,
 def test_other_doubts_are_warnings_beside_a_valid_result(run, job, output, damage, capfd):
     damage(job)
     assert run() == 0
-    assert f"warning: {job}" in capfd.readouterr().err
+    assert any(line.startswith("warning: ") and str(job) in line for line in capfd.readouterr().err.splitlines())
     valid_submission(output)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from cspca.imaging.clinical import DensitySource
 from cspca.readers.cases import CaseSource
+from cspca.readers.scans import LEFT_OUT
 from cspca.writers.report.wording import answer
 from cspca.writers.result import Result
 
@@ -18,7 +19,8 @@ def plan_lines(case: CaseSource) -> Iterator[str]:
         yield f"  PSA density: {case.clinical.density:.2f} ng/mL²"
     elif case.clinical.psa:
         yield f"  PSA: {case.clinical.psa:g} ng/mL, to be divided by the volume of the gland that is found"
-    yield from (f"  Note: {note}" for note in case.notes)
+    if case.hbv_fault:
+        yield f"  {LEFT_OUT} {case.hbv_fault}"
     if case.refusal:
         yield f"  REFUSED. {case.refusal}"
 

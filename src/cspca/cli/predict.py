@@ -84,6 +84,7 @@ def predict(
         clinical=_only(clinical, "--clinical", "put all rows in one table"),
         series=_only(series, "--series", "put all rows in one table"),
         exclude=output if output and lies_in(output, source) else None,
+        workers=workers,
     )
     if dry_run:
         raise Exit(_show([with_name_checked(case) for case in search()]))
