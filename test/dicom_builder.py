@@ -40,7 +40,7 @@ def series(image, tags, *, number, study="1", b_value=None, vendor="standard", s
     Args:
         tags: Values by keyword, such as `T2W | {"PatientName": "Doe^John"}`.
         study: Any text. It sets the study's UIDs, its patient ID `P<study>` and its accession number `A<study>`.
-        vendor: Where `b_value` goes: "standard", "siemens", "ge" or "philips".
+        vendor: Where `b_value` goes: "standard", "siemens", "ge", "philips" or "uih".
         slopes: A rescale slope for all slices, or one for each. The stored values are the image's over the slope.
         copy: Tells apart stacks that differ in nothing else.
     """
@@ -152,6 +152,7 @@ def _set_b_value(dataset, b_value, vendor):
     group, creator, element, value = {
         "siemens": (0x0019, "SIEMENS MR HEADER", 0x0C, f"{b_value:<4}".encode()),
         "ge": (0x0043, "GEMS_PARM_01", 0x39, f"{b_value + 10**9}\\8\\0\\0".encode()),
+        "uih": (0x0065, "Image Private Header", 0x09, struct.pack("<d", b_value)),
         "philips": (0x2001, "Philips Imaging DD 001", 0x03, struct.pack("<f", b_value)),
     }[vendor]
     dataset.private_block(group, creator, create=True).add_new(element, "UN", value)

@@ -128,16 +128,107 @@ def test_a_wrong_override_is_never_ignored(repeated, tmp_path):
         find_cases(repeated, series=table)
 
 
-def test_series_that_nothing_tells_apart_are_refused(exam, tmp_path):
+def test_series_that_no_header_tells_apart_must_have_the_same_pixels(exam, tmp_path):
     write_study(tmp_path, exam)
     write_series(tmp_path, exam.t2w, T2W | {"SeriesInstanceUID": uid("again")}, number=4, copy=1)
-    assert "are equally good as the axial T2" in only_case(tmp_path).refusal
+    assert_same_scans(only_case(tmp_path).read().exam, exam)
+    write_series(tmp_path, exam.t2w + 1, T2W | {"SeriesInstanceUID": uid("again")}, number=4, copy=1)
+    with pytest.raises(InputError, match="are equally good as the axial T2"):
+        only_case(tmp_path).read()
 
 
-def test_a_study_without_an_axial_t2_is_refused_with_what_it_has(exam, tmp_path):
-    write_series(tmp_path, turned(exam.t2w, "y", 90), T2W | BLANK, number=3)
+UNFIT_T2S = {
+    "is sagittal": lambda t2w: (turned(t2w, "y", 90), {}),
+    "has slices of 8 mm, over the limit of 5.5 mm": lambda t2w: (respaced(t2w, (0.7, 0.7, 8)), {}),
+    "has pixels of 1.5 mm": lambda t2w: (respaced(t2w, (1.5, 1.5, 3)), {}),
+    "has only 5 of the 8 slices": lambda t2w: (t2w[:, :, :5], {}),
+    "is fat-suppressed": lambda t2w: (t2w, {"ScanOptions": "SFS"}),
+    "is not T2-weighted (TE 11 ms, TR 600 ms)": lambda t2w: (t2w, {"EchoTime": 11, "RepetitionTime": 600}),
+}
+
+
+@pytest.mark.parametrize("reason", UNFIT_T2S)
+def test_a_refusal_says_why_each_series_is_no_t2(exam, tmp_path, reason):
+    image, tags = UNFIT_T2S[reason](exam.t2w[:8, :8, :])
+    write_series(tmp_path, image, T2W | BLANK | tags, number=3)
     write_series(tmp_path, exam.adc, ADC | BLANK, number=7)
-    assert "no axial T2 among series 3 (sagittal), series 7 (axial)" in only_case(tmp_path).refusal
+    refusal = only_case(tmp_path).refusal
+    assert f"series 3 {reason}" in refusal
+    assert "series 7 is an ADC map" in refusal
+
+
+@pytest.mark.parametrize(
+    ("tags", "chosen"),
+    [
+        ({"ScanOptions": ["SAT1", "SFS"]}, 4),
+        ({"ScanOptions": "WE"}, 4),
+        ({"ImageType": ["ORIGINAL", "PRIMARY", "DIXON", "WATER"]}, 4),
+        ({"ImageType": ["ORIGINAL", "PRIMARY", "DIXON", "IN_PHASE"]}, 4),
+        ({"SeriesDescription": "T2W_SPAIR"}, 4),
+        ({"SeriesDescription": "Ax T2 FS"}, 4),
+        ({"SeriesDescription": "Ax T2 FSE no FS"}, 9),
+    ],
+)
+def test_a_later_t2_without_fat_does_not_displace_the_plain_one(exam, tmp_path, tags, chosen):
+    write_series(tmp_path, exam.t2w, T2W, number=4)
+    write_series(tmp_path, exam.adc, ADC, number=7)
+    write_series(tmp_path, exam.t2w, T2W | tags, number=9)
+    assert numbers(only_case(tmp_path)) == [chosen, 7]
+
+
+def write_acquisition(folder, exam, *, first, b_values, tags=None, map_tags=None):
+    """A diffusion series, and its ADC map under the next number."""
+    for b_value in b_values:
+        write_series(folder, weighted(exam, b_value), DWI | BLANK | (tags or {}), number=first, b_value=b_value)
+    if map_tags is not None:
+        write_series(folder, exam.adc, ADC | BLANK | (tags or {}) | map_tags, number=first + 1)
+
+
+@pytest.mark.parametrize("routine_first", [True, False])
+@pytest.mark.parametrize(
+    "sign", [{}, {"SequenceName": "*ep_b100_1400"}, {"SeriesDescription": "ADC 1400"}, {"DiffusionBValue": 1400.0}]
+)
+def test_the_adc_and_high_b_scan_come_from_the_routine_acquisition(exam, tmp_path, sign, routine_first):
+    routine, other = (10, 20) if routine_first else (20, 10)
+    write_series(tmp_path, exam.t2w, T2W, number=4)
+    write_acquisition(tmp_path, exam, first=routine, b_values=(50, 800), map_tags={})
+    write_acquisition(tmp_path, exam, first=other, b_values=() if sign else (100, 1400), map_tags=sign)
+    assert numbers(only_case(tmp_path)) == [4, routine + 1, routine]
+
+
+def test_a_routine_adc_is_computed_rather_than_taking_another_acquisitions_high_b_map(exam, tmp_path):
+    write_series(tmp_path, exam.t2w, T2W, number=4)
+    write_acquisition(tmp_path, exam, first=20, b_values=(100, 1400), tags={"EchoTime": 88}, map_tags={})
+    assert numbers(only_case(tmp_path)) == [4, 21, 20]
+    write_acquisition(tmp_path, exam, first=10, b_values=(50, 800))
+    assert only_case(tmp_path).choices["adc"].source == "the ADC computed from b = 50, 800 of series 10"
+
+
+def test_only_a_true_repeat_wins_by_being_later_and_it_brings_its_own_high_b_scan(exam, tmp_path):
+    write_series(tmp_path, exam.t2w, T2W, number=4)
+    write_acquisition(tmp_path, exam, first=10, b_values=(50, 800), map_tags={})
+    write_series(tmp_path, exam.hbv, DWI, number=12, b_value=1400)
+    write_acquisition(tmp_path, exam, first=20, b_values=(50, 800), tags={"EchoTime": 88}, map_tags={})
+    assert numbers(only_case(tmp_path)) == [4, 11, 12]
+    write_acquisition(tmp_path, exam, first=30, b_values=(50, 800), map_tags={})
+    assert numbers(only_case(tmp_path)) == [4, 31, 30]
+
+
+def test_toshibas_untagged_images_are_b_zero(exam, tmp_path):
+    toshiba = DWI | {"Manufacturer": "TOSHIBA_MEC", "ImageType": ["ORIGINAL", "PRIMARY", "GDC"]}
+    write_series(tmp_path, exam.t2w, T2W, number=4)
+    write_series(tmp_path, weighted(exam, 0), toshiba, number=6)
+    write_series(tmp_path, weighted(exam, 800), toshiba, number=6, b_value=800)
+    assert_same_image(only_case(tmp_path).read().exam.adc, exam.adc, atol=1)
+
+
+def test_a_series_whose_b_values_were_stripped_is_named_unless_its_description_has_one(exam, tmp_path):
+    write_series(tmp_path, exam.t2w, T2W, number=4)
+    write_series(tmp_path, exam.adc, ADC, number=7)
+    write_series(tmp_path, exam.hbv, DWI | BLANK, number=8)
+    assert any("series 8 has no b-values" in note for note in only_case(tmp_path).read().exam.notes)
+    write_series(tmp_path, exam.hbv, DWI | {"SeriesDescription": "DWI b=1400"}, number=8)
+    assert_same_scans(only_case(tmp_path).read().exam, exam)
 
 
 @pytest.mark.parametrize("tags", [{"BodyPartExamined": "BRAIN"}, {"PatientSex": "F"}])
@@ -151,7 +242,7 @@ def test_a_study_of_something_else_is_refused_unless_the_user_names_its_t2(exam,
 def test_philips_diffusion_without_b_values_is_not_taken_for_a_t2(exam, tmp_path):
     write_series(tmp_path, respaced(exam.hbv, (1, 1, 3)), PHILIPS_DWI | BLANK, number=3)
     write_series(tmp_path, respaced(exam.adc, (1, 1, 3)), ADC | BLANK, number=7)
-    assert "no axial T2" in only_case(tmp_path).refusal
+    assert "no usable axial T2" in only_case(tmp_path).refusal
 
 
 def test_scans_in_different_frames_of_reference_are_refused_unless_every_series_has_its_own(exam, tmp_path):
@@ -173,7 +264,7 @@ def test_an_adc_is_known_by_its_description_where_the_image_type_is_silent(exam,
 
 
 @pytest.mark.parametrize("syntax", [pydicom.uid.ExplicitVRLittleEndian, pydicom.uid.ImplicitVRLittleEndian])
-@pytest.mark.parametrize("vendor", ["standard", "siemens", "ge", "philips"])
+@pytest.mark.parametrize("vendor", ["standard", "siemens", "ge", "philips", "uih"])
 def test_b_values_are_split_and_give_an_adc_where_there_is_none(exam, tmp_path, vendor, syntax):
     philips = vendor == "philips"
     datasets = series(exam.t2w, T2W, number=4, b_value=0 if philips else None, vendor=vendor)
@@ -203,7 +294,7 @@ def test_an_unknown_b_value_is_not_zero(exam, tmp_path):
     write_series(tmp_path, exam.t2w, T2W, number=4)
     write_series(tmp_path, weighted(exam, 400), DWI, number=6)
     write_series(tmp_path, weighted(exam, 800), DWI, number=6, b_value=800)
-    assert "nor two known b-values" in only_case(tmp_path).refusal
+    assert "has only b = 800, and images with no b-value" in only_case(tmp_path).refusal
 
 
 def test_another_makers_private_element_is_not_a_b_value(exam, tmp_path):

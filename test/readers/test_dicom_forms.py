@@ -13,9 +13,11 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 from pydicom import Dataset, uid
+from pydicom.encaps import encapsulate
 from pydicom.fileset import FileSet
 
 from cspca.errors import InputError
+from cspca.readers.dicom import studies
 from cspca.readers.discovery.search import find_cases
 from cspca.readers.scans import read_exam
 from dicom_builder import ADC, DWI, T2W, enhanced, save, series, write_series, write_study
@@ -200,7 +202,6 @@ FAULTS = {
         t2w, [np.cross(*np.reshape(t2w[0].ImageOrientationPatient, (2, 3))) * (i > 4) for i in range(10)]
     ),
     "is sheared": lambda t2w, tall: shifted(t2w, [(0.5 * index, 0, 0) for index in range(10)]),
-    "has several different images": lambda t2w, tall: t2w + tall[:3],
 }
 
 
@@ -241,6 +242,7 @@ def test_only_the_identity_says_whose_study_it_is(exam, tmp_path, caplog, capfd)
     assert [word for word in ("müller", "jürgen", "19500102", "x0042", "\\n", ".dcm") if word in shown] == []
     assert refusal.value.__cause__ is None
     assert (case.identity.patient_id, case.identity.accession_number) == ("X0042", "A1")
+    assert (case.identity.patient_name, case.identity.study_date) == ("Müller, Jürgen", "2024-01-02")
     assert case.identity.path == str(tmp_path / "Müller Jürgen 19500102")
 
 
@@ -263,3 +265,55 @@ def test_a_slope_in_the_real_world_value_mapping_is_applied_once(exam, study, tm
         holder["RealWorldValueMappingSequence"].is_undefined_length = form == "undefined length"
     save(tmp_path, [*deepcopy(study["t2w"]), *adc])
     assert_same_image(read(tmp_path).adc, exam.adc, atol=0.5)
+
+
+def test_copies_under_new_uids_are_dropped_and_different_images_at_one_position_refused(exam, study, tmp_path):
+    copies = series(exam.t2w, T2W, number=4, copy=1)[2:4] + series(exam.adc, ADC, number=7, copy=1)
+    save(tmp_path, everything(study) + copies)
+    case = only_case(tmp_path).read()
+    assert_same_scans(case.exam, exam)
+    assert len(case.t2w_datasets) == 10
+    save(tmp_path, series(exam.t2w + 1, T2W, number=4, copy=2)[:3])
+    with pytest.raises(InputError, match=r"Series 4 .* has several different images"):
+        read(tmp_path)
+
+
+def test_files_that_each_have_a_series_uid_are_stacked_by_series_number(exam, study, tmp_path):
+    datasets = everything(study)
+    for dataset in datasets:
+        dataset.SeriesInstanceUID = dataset.SOPInstanceUID
+    save(tmp_path, datasets)
+    assert_same_scans(read(tmp_path), exam)
+    for number, dataset in enumerate(datasets):
+        dataset.SeriesNumber = number
+    save(tmp_path, datasets)
+    assert "every image has a series UID and number of its own" in only_case(tmp_path).refusal
+
+
+@pytest.mark.parametrize("syntax", [uid.JPEGExtended12Bit, uid.MPEG2MPML])
+def test_a_compression_that_has_no_decoder_is_named(study, tmp_path, syntax):
+    datasets = everything(study)
+    for dataset in datasets[10:20]:
+        dataset.PixelData, dataset.BitsStored = encapsulate([b"\xff\xd8\xff\xd9"]), 12
+        dataset["PixelData"].VR, dataset.file_meta.TransferSyntaxUID = "OB", syntax
+    save(tmp_path, datasets)
+    with pytest.raises(InputError, match=f"Series 7 .* is compressed as {syntax.name[:10]}") as refusal:
+        read(tmp_path)
+    assert "damaged" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("fault", ["lacks too many slices", "truncated"])
+def test_a_faulty_high_b_series_is_left_out_with_a_note(study, tmp_path, fault):
+    paths = save(tmp_path, everything(study))[24:26]
+    for path in paths:
+        path.write_bytes(path.read_bytes()[: -100 if fault == "truncated" else 0])
+    found = read(tmp_path)
+    assert found.hbv is None
+    assert sum("Series 8" in note and fault in note for note in found.notes) == 1
+
+
+def test_worker_processes_find_the_same_cases(study, tmp_path, monkeypatch):
+    save(tmp_path, everything(study))
+    monkeypatch.setattr(studies, "FILES_PER_JOB", 7)
+    alone, shared = only_case(tmp_path), only_case(str(tmp_path), workers=2)
+    assert (shared.identity, shared.fingerprint) == (alone.identity, alone.fingerprint)

@@ -17,10 +17,7 @@ from cspca.imaging.sectors import Side
 from cspca.pipeline.candidates import Candidate
 from cspca.pipeline.grid import to_working_grid
 from cspca.pipeline.lesions import native_lesions
-from cspca.readers.dicom.elements import read_header
-from cspca.readers.dicom.headers import frames_of
-from cspca.readers.dicom.pixels import SeriesScan
-from cspca.readers.dicom.stacks import stacks_of
+from cspca.readers.dicom.studies import dicom_studies
 from cspca.readers.discovery.files import list_files
 from cspca.readers.volumes.images import read_volume
 from dicom_builder import T2W, write_series
@@ -85,8 +82,9 @@ def test_dicom_slices_put_a_lesion_where_it_is(grid, origin, offset):
     with tempfile.TemporaryDirectory() as folder:
         write_series(folder, ball(grid, centre=centre, shift=origin), T2W, number=1)
         files = list_files(Path(folder)).files
-        (stack,) = stacks_of(frame for file in files for frame in frames_of(read_header(file), file, seen={}))
-        stack.check(repeats=False)
-        image = SeriesScan(stack).read().image
+        (study,) = dicom_studies(files, closed={})
+        (stack,) = study.stacks
+        stack.check()
+        image = study.stored(stack).read().image
     again = ball(Geometry.of(image), centre=centre, shift=(0, 0, 0))
     assert np.abs(sitk.GetArrayFromImage(image).astype(int) - sitk.GetArrayViewFromImage(again)).max() <= 1

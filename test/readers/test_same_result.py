@@ -93,7 +93,7 @@ def test_an_exam_without_high_b_or_clinical_values_runs_and_says_so(detector, re
     write_series(tmp_path, real_exam.t2w, T2W, number=1)
     write_series(tmp_path, real_exam.adc, ADC, number=2)
     exam = only_case(tmp_path).read().exam
-    assert ["high b-value" in exam.notes[0], "PSA" in exam.notes[1]] == [True, True]
+    assert [any(word in note for note in exam.notes) for word in ("high b-value", "PSA")] == [True, True]
     assert max(overlap(expected.lesions[0], lesion) for lesion in detector.predict_exam(exam).lesions) >= 0.1
 
 

@@ -1,3 +1,6 @@
+from datetime import date
+
+import openpyxl
 import pytest
 
 from cspca.errors import InputError
@@ -16,6 +19,10 @@ FORMS = {
     "a BOM and CRLF": b"\xef\xbb\xbfpatient_id,psa\r\n007,7.5\r\n8,\r\n",
     "other headings": b"Patient ID, PSA (ng/mL)\n007, 7.5\n8, N/A\n",
     "a title and blank rows": b"Export, 2024\n\npatient_id,psa\n,\n007,7.5\n\n8,NaN\n,\n",
+    "Windows-1252": "patient_id;psa;Größe\r\n007;7,5;groß\r\n8;;\r\n".encode("cp1252"),
+    "UTF-16": "patient_id\tpsa\r\n007\t7.5\r\n8\t\r\n".encode("utf-16"),
+    "wrapped headings": b'"Patient\r\nID","PSA\n(ng/mL)"\r\n007,7.5\r\n8,\r\n',
+    "repeated other columns": b"patient_id,note,psa,note\n007,a,7.5,b\n8,,,\n",
     "extra columns": b"name,psa,patient_id,\nM\xc3\xbcller,7.5,007,\nx,#DIV/0!,8,\n",
 }
 
@@ -70,11 +77,36 @@ def test_a_table_over_the_limit_is_refused(table, monkeypatch):
         values(table(FORMS["plain"]))
 
 
-def study(name, patient, accession):
-    return CaseSource(name=name, identity=Identity(patient_id=patient, accession_number=accession, path=""))
+def test_a_workbook_reads_like_its_csv(tmp_path):
+    workbook, path = openpyxl.Workbook(), tmp_path / "table.xlsx"
+    workbook.active.append(["About these data"])
+    sheet = workbook.create_sheet("Cases")
+    for row in ([], [None, "Patient ID", "PSA", "MRI date"], [None, "007", 7.5, date(2024, 1, 2)], [None, 8]):
+        sheet.append(row)
+    workbook.save(path)
+    assert values(str(path)) == [("007", 7.5), ("8", None)]
+    first = read_table(path, keys=["patient_id"]).rows[0]
+    assert (first.line, first.dates("mri_date")) == (3, {date(2024, 1, 2)})
+    workbook.copy_worksheet(sheet)
+    workbook.save(path)
+    with pytest.raises(InputError, match="the sheets 'Cases' and 'Cases Copy'"):
+        values(path)
+    path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(InputError, match="is damaged"):
+        values(path)
 
 
-CASES = [study("s1", "007", "A1"), study("s2", "twice", "A2"), study("s3", "twice", "A3"), CaseSource(name="12_34")]
+def study(name, patient, accession, day):
+    identity = Identity(patient_id=patient, accession_number=accession, study_uid=f"1.{name}", study_date=day, path="")
+    return CaseSource(name=name, identity=identity)
+
+
+CASES = [
+    study("s1", "007", "A1", "2024-03-04"),
+    study("s2", "twice", "A2", "2023-01-02"),
+    study("s3", "twice", "A3", "2023-02-01"),
+    CaseSource(name="12_34"),
+]
 
 
 @pytest.mark.parametrize(
@@ -90,6 +122,13 @@ CASES = [study("s1", "007", "A1"), study("s2", "twice", "A2"), study("s3", "twic
         ("patient_id,psa\n007,1\n007,2", ["line 2 and line 3 give this case different", None, None, None]),
         ("patient_id,psa\ntwice,2\n007,1", [1, "fits 2 studies", "fits 2 studies", None]),
         ("patient_id,accession,psa\n008,A1,1", ["another patient ID", None, None, None]),
+        ("patient_id,study_date,psa\n007,2019-03-04,1\ntwice,20230102,2\ntwice,1 Feb 2023,3", [None, 2, 3, None]),
+        ("patient_id,MRI date,psa\ntwice,01/02/2023,3\nx,25/12/2020,9", [None, None, 3, None]),
+        ("patient_id,MRI date,psa\ntwice,01/02/2023,3\n007,45355,1", [1, "fits 2", "fits 2", None]),
+        ("patient_id,date,psa\n007,2019-03-04,9\n007,2024-02-20,1", [1, None, None, None]),
+        ("patient_id,study_uid,psa\n007,1.other,1\ntwice,1.s3,3", [None, None, 3, None]),
+        ("case,study_date,psa\ns1,2019-03-04,1", ["study date", None, None, None]),
+        ("id,psa\n007,1\n12_34,4", [1, None, None, 4]),
         ("patient_id,psa\n7,1", ["without its leading zeros", None, None, None]),
         ("case,psa,volume\ns1,x,\ns2,2,40000\ns3,3,", ["not a number", "outside the plausible", 3, None]),
     ],
@@ -114,7 +153,7 @@ def test_a_table_that_cannot_serve_is_refused_whole(table, content, cause):
 def test_the_picai_marksheet_serves_as_it_is(shared):
     marksheet = shared / "data/picai_labels/clinical_information/marksheet.csv"
     cases = find_cases(shared / "data/exams", clinical=marksheet)
-    assert cases[0].clinical == Clinical(psa=10.4, psa_density=0.08, prostate_volume=122, age=cases[0].clinical.age)
+    assert cases[0].clinical == Clinical(psa=10.4, psa_density=0.08, prostate_volume=122, age=70)
     names = [f"{row.text('patient_id')}_{row.text('study_id')}" for row in read_table(marksheet, keys=["patient_id"])]
     everyone = join_clinical([CaseSource(name=name) for name in names], marksheet)
     assert [case.name for case in everyone if case.refusal or case.notes] == []

@@ -15,6 +15,8 @@ from cspca.readers.volumes.images import FORMATS, read_geometry, read_image, rea
 from cspca.readers.volumes.nifti import PERMISSIVE
 from readers.images import assert_same_image, voxels, write_volumes
 
+SFORM_CODE = 254
+"""Where a NIfTI header holds the matrix's code, followed by the quaternion and its offset."""
 SROW = 280
 """Where a NIfTI header holds its three rows of four floats."""
 
@@ -137,3 +139,26 @@ def test_reading_volumes_imports_neither_pydicom_nor_torch(exam, tmp_path):
     )
     result = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True, check=True)
     assert result.stdout.split() == ["False", "False"]
+
+
+@pytest.mark.parametrize("code", [1, 2, 4])
+def test_a_registered_matrix_wins_over_a_stale_quaternion(exam, tmp_path, code):
+    path = tmp_path / "scan.nii"
+    sitk.WriteImage(exam.adc, path)
+    content = bytearray(path.read_bytes())
+    struct.pack_into("<h6f", content, SFORM_CODE, code, 0.1, 0, 0.9, 1, 2, 3)
+    path.write_bytes(content)
+    assert_same_image(read_volume(path), exam.adc, mm=2e-3)
+    assert read_geometry(path) == Geometry.of(read_volume(path))
+
+
+def test_an_intact_file_of_another_format_is_named_and_not_called_damaged(exam, tmp_path):
+    (tmp_path / "two.nii.gz").write_bytes(gzip.compress(struct.pack("<i8s", 540, b"n+2\0\r\n\x1a\n") + bytes(600)))
+    for written, name in [("a.nrrd", "nrrd.mha"), ("a.nii.gz", "packed.nii"), ("a.mhd", "lone.mhd")]:
+        sitk.WriteImage(exam.adc, tmp_path / written)
+        (tmp_path / written).rename(tmp_path / name)
+    (tmp_path / "a.raw").unlink()
+    causes = {"two.nii.gz": "NIfTI-2", "nrrd.mha": "name it .nrrd", "packed.nii": "gzip", "lone.mhd": "only a header"}
+    for name, cause in causes.items():
+        with pytest.raises(InputError, match=f"{name}.*{cause}"):
+            read_volume(tmp_path / name)

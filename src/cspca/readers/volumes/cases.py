@@ -40,9 +40,7 @@ def _listed_case(row: Row) -> CaseSource:
 def _with_listed_scans(case: CaseSource, paths: dict[Scan, Path], row: Row) -> CaseSource:
     files = {}
     for scan, path in paths.items():
-        fault = (
-            f"The {scan} on line {row.line} is not a file: give a path relative to the manifest."
-        )
+        fault = f"The {scan} on line {row.line} is not a file: give a path relative to the manifest."
         if os.path.isfile(path):  # noqa: PTH113, as Path.is_file raises on a name that is too long
             files[scan] = [VolumeFile(InputFile(str(path)))]
         elif scan is Scan.HBV:

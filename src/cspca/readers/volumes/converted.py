@@ -22,9 +22,7 @@ BIDS_NAME = re.compile(
 BIDS_SUFFIXES = {"t2w": "T2", "adc": "ADC", "dwi": "DIFFUSION", "trace": "TRACEW", "hbv": "TRACEW", "highb": "TRACEW"}
 """The image type that each stands for."""
 WORD = re.compile(r"[A-Za-z0-9]+")
-SERIES_WORD = re.compile(
-    r"t2w?|adc|dwi|hbv|trace|b(0|50|[1-9]\d?00)|ax|tra|sag|cor|ph|real|imaginary", re.IGNORECASE
-)
+SERIES_WORD = re.compile(r"t2w?|adc|dwi|hbv|trace|b(0|50|[1-9]\d?00)|ax|tra|sag|cor|ph|real|imaginary", re.IGNORECASE)
 """Words that tell a study's files apart, whether a person or dcm2niix added them."""
 IDENTIFYING_FIELDS = ("PatientID", "PatientName", "StudyInstanceUID")
 
