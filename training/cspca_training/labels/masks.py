@@ -11,10 +11,9 @@ from cspca.imaging.components import with_neighbours
 from cspca.imaging.geometry import NOTHING, Geometry, Region, union
 from cspca.readers.volumes.images import volume_stem
 from cspca_training.labels.drawing import Drawing
-from cspca_training.labels.grids import in_view  # noqa: F401
 from cspca_training.labels.labelling import CaseLabels, Unlabelled
 from cspca_training.labels.legend import NO_LEGEND, Legend, Meaning, family, unknown_label
-from cspca_training.labels.segments import Segment, is_dicom_segmentation, label_values, read_segmentation  # noqa: F401
+from cspca_training.labels.segments import Segment, is_dicom_segmentation, read_segmentation
 
 SMALLEST_ZONE_ML = 5.0
 """Of a label with no name. One this large that borders on another label is anatomy with a lesion cut out of it."""
