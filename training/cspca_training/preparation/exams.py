@@ -36,12 +36,13 @@ class ListedExam:
     rows: Sequence[Row] = ()
 
 
-def find_exams(source: Path, *, series: Path | None = None, exclude: Path | None = None) -> list[ListedExam]:
-    """The exams of a folder or a manifest. `series` and `exclude` are as in `find_cases`."""
+def find_exams(source: Path, *, series: Path | None, exclude: Path | None, workers: int) -> list[ListedExam]:
+    """The exams of a folder or a manifest. The options are as in `find_cases`."""
     manifests = [source] if is_table(source) else _prostate158_tables(source)
     if not manifests:
         images = next((source / name for name in ("imagesTr", "images") if (source / name).is_dir()), source)
-        return [ListedExam(case, case.name) for case in find_cases(images, series=series, exclude=exclude)]
+        cases = find_cases(images, series=series, exclude=exclude, workers=workers)
+        return [ListedExam(case, case.name) for case in cases]
     if series:
         raise InputError(f"{series} chooses DICOM series, but {manifests[0]} names its scans: leave out --series.")
     cases = [case for path in manifests for case in manifest_cases(path)]

@@ -47,7 +47,12 @@ class CaseInput:
 
 
 def find_inputs(
-    source: Path, *, labels: Sequence[Path] = (), scribbles: Path | None = None, series: Path | None = None
+    source: Path,
+    *,
+    labels: Sequence[Path] = (),
+    scribbles: Path | None = None,
+    series: Path | None = None,
+    workers: int = 1,
 ) -> list[CaseInput | Exclusion]:
     """Every exam in a source, and every scribble file that belongs to none. See `cspca prepare` for the options."""
     tables = [path for path in labels if path.is_file()]
@@ -56,7 +61,7 @@ def find_inputs(
     if len(folders) > 1:
         raise InputError(f"{folders[0]} and {folders[1]} would both give the lesion masks: give --labels one of them.")
 
-    exams = find_exams(source, series=series, exclude=scribbles)
+    exams = find_exams(source, series=series, exclude=scribbles, workers=workers)
     for table in tables:
         exams = with_table(exams, table)
     names = {exam.source.name for exam in exams}

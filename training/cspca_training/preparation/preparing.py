@@ -73,11 +73,13 @@ def prepare(
     """
     legend = Legend.parse([meanings] if isinstance(meanings, str) else meanings)
     split = Split.read(Path(splits)) if splits else None
+    workers = workers or min(allowed_cores(), MOST_WORKERS)
     found = find_inputs(
         Path(source),
         labels=[Path(labels)] if isinstance(labels, str | PathLike) else list(map(Path, labels or ())),
         scribbles=Path(scribbles) if scribbles else None,
         series=Path(series) if series else None,
+        workers=workers,
     )
     if split:
         found = split.admitted(found)
@@ -100,8 +102,7 @@ def prepare(
     outcomes: list[CaseRecord | Exclusion] = [*kept.values(), *staged.values()]
     outcomes += [case for case in found if isinstance(case, Exclusion)]
     if pending:
-        count = min(workers or min(allowed_cores(), MOST_WORKERS), len(pending))
-        with Workers(count, tracebacks=tracebacks) as pool:
+        with Workers(min(workers, len(pending)), tracebacks=tracebacks) as pool:
             outcomes += _prepare_cases(pending, settings, staging, pool, labeller)
 
     summary = _commit(_without_suspect_masks(outcomes), split, staging, kept=set(kept))
