@@ -207,10 +207,9 @@ def test_the_console_counts_psa_densities_and_suggests_review(quick, tmp_path):
     assert said.stdout.endswith(f"cspca review '{tmp_path}/my out'\n")
 
 
-@pytest.mark.parametrize("option", ["--model", "--clinical", "--series"])
-def test_an_option_that_is_given_twice_is_refused(option, tmp_path):
-    with pytest.raises(CspcaError, match=f"{option} is given 2 times"):
-        predict(tmp_path, tmp_path / "out", option, "one", option, "other")
+def test_two_models_are_refused(tmp_path):
+    with pytest.raises(CspcaError, match="--model is given 2 times"):
+        predict(tmp_path, tmp_path / "out", "--model", "one", "--model", "other")
 
 
 def test_zipped_volumes_leave_no_unpacked_copy(quick, tmp_path):

@@ -2,9 +2,8 @@
 
 import shlex
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, echo
 
@@ -15,8 +14,6 @@ from cspca.system.workers import TRACEBACK_HELP
 if TYPE_CHECKING:
     from cspca.batch.run import Batch
     from cspca.readers.cases import CaseSource
-
-Value = TypeVar("Value")
 
 ALL_DONE, SOME_FAILED, NONE_DONE = 0, 1, 2
 
@@ -29,18 +26,16 @@ def predict(
     output: Annotated[
         Path | None, Option("--output", "-o", help="The folder for the results. Name it again to resume.")
     ] = None,
-    model: Annotated[
-        list[str] | None, Option(metavar="MODEL", help="A model folder, or starter, which is the default.")
-    ] = None,
+    model: Annotated[str, Option(help="A model folder, or starter.")] = "starter",
     clinical: Annotated[
-        list[Path] | None,
+        Path | None,
         Option(
             help="A CSV file or Excel workbook with the column psa or psad, and optionally prostate_volume and age. "
             "Its rows are matched by case, patient ID or accession number."
         ),
     ] = None,
     series: Annotated[
-        list[Path] | None,
+        Path | None,
         Option(help="A table of the DICOM series numbers to use, with the columns case, t2w, adc and hbv."),
     ] = None,
     threshold: Annotated[
@@ -77,35 +72,27 @@ def predict(
     from cspca.readers.discovery.search import find_cases
     from cspca.system.ranks import Rank
 
-    folder = model_folder(_only(model, "--model", "to use several models, join them with `cspca ensemble`"))
-    search = partial(
-        find_cases,
-        source,
-        clinical=_only(clinical, "--clinical", "put all rows in one table"),
-        series=_only(series, "--series", "put all rows in one table"),
-        exclude=output if output and lies_in(output, source) else None,
-        workers=workers,
-    )
+    exclude = output if output and lies_in(output, source) else None
+
+    def search() -> list["CaseSource"]:
+        found = find_cases(source, clinical=clinical, series=series, exclude=exclude, workers=workers)
+        return [with_name_checked(case) for case in found]
+
     if dry_run:
-        raise Exit(_show([with_name_checked(case) for case in search()]))
+        raise Exit(_show(search()))
     if output is None:
         raise CspcaError("There is nowhere to write the results: add -o FOLDER, or --dry-run.")
     rank = Rank.from_environment()
     check_output(output, source)
-    manifest = read_manifest(folder)
-    cases = [with_name_checked(case) for case in search()]
+    manifest = read_manifest(model_folder(model))
+    cases = search()
     check_case_folders(output, cases)
     options = Options(threshold=threshold, identify=identify, allow_doubts=allow_doubts, probabilities=probabilities)
     ledger = Ledger(cases, OutputFolder(output), manifest, options)
-    batch = Batch(ledger=ledger, model=folder, device=device, rank=rank, workers=workers, tracebacks=traceback)
+    batch = Batch(
+        ledger=ledger, model=model_folder(model), device=device, rank=rank, workers=workers, tracebacks=traceback
+    )
     raise Exit(_run(batch))
-
-
-def _only(values: Sequence[Value] | None, option: str, advice: str) -> Value | None:
-    """The value of an option that may be given once. Left to itself, the parser would drop all but the last."""
-    if values and len(values) > 1:
-        raise CspcaError(f"{option} is given {len(values)} times, but takes one value: {advice}.")
-    return values[0] if values else None
 
 
 def _show(cases: Sequence["CaseSource"]) -> int:
