@@ -58,6 +58,7 @@ TRUE_EXAMS = {
     "ADC fitted to high b-values": lambda t2w, adc, hbv: (t2w, 0.7 * adc, hbv),
     "ADC fitted from b = 0": lambda t2w, adc, hbv: (t2w, 1.25 * adc, hbv),
     "noise for fat and bone": lambda t2w, adc, hbv: (t2w, unmasked(adc), hbv),
+    "loud noise there": lambda t2w, adc, hbv: (t2w, np.where(adc > 200, adc, NOISE.uniform(0, 4095, adc.shape)), hbv),
     "an endorectal coil": lambda t2w, adc, hbv: (t2w * coil_shading(t2w.shape), adc, hbv * coil_shading(t2w.shape)),
     "an empty bladder": lambda t2w, adc, hbv: (t2w, np.minimum(adc, 1900), hbv),
     "coarse diffusion": lambda t2w, adc, hbv: (t2w, *ndimage.gaussian_filter([adc, hbv], (0, 0, 1.5, 1.5))),

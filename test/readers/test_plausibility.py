@@ -59,7 +59,9 @@ def test_real_exams_are_accepted_as_other_scanners_write_them(real_exams, form):
     assert len(real_exams) == 11
     for exam in real_exams:
         t2w, adc = OTHER_VENDORS[form](exam)
-        assert read_exam(t2w=t2w, adc=adc).adc_factor == 1
+        read = read_exam(t2w=t2w, adc=adc, hbv=exam.hbv)
+        assert read.adc_factor == 1
+        assert read.hbv is not None or "distorted" in form
 
 
 def test_swaps_and_high_b_scans_are_refused_in_every_real_exam(real_exams):

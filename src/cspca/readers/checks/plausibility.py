@@ -39,8 +39,8 @@ FEWEST_GREYS = 7
 MOST_NEGATIVE = 0.1
 """Magnitude scans have no negative values, but for the few that interpolation leaves."""
 STEEPEST_TILT = 46.0
-LEAST_SMOOTHNESS = 0.2
-"""The correlation of voxels 4 mm apart, which is 0 in noise."""
+LEAST_SMOOTHNESS = 0.05
+"""The correlation of voxels 4 mm apart. It is 0 in noise, and low where a vendor leaves noise for fat and bone."""
 LEAST_COVERAGE = 0.85
 """The share of the ADC map's part of the block that the high b-value scan must cover too."""
 LEAST_EDGE_AGREEMENT = 0.12
