@@ -16,7 +16,10 @@ from comparisons.inputs import Inputs
 from comparisons.table import report
 from cspca.system.hardware import let_idle_threads_sleep
 
-ROWS = ("cold", "predict", "precision", "prepare", "training", "gpu", "dicom", "evaluate", "startup")
+ROWS = (
+    *("cold", "predict", "challenge", "studies", "notebook", "precision"),
+    *("prepare", "training", "gpu", "dicom", "evaluate", "startup"),
+)
 """Modules of `comparisons`. Each is imported only to be run, so a host needs only the peers that it is asked for."""
 
 

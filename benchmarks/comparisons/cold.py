@@ -18,17 +18,15 @@ def compare(inputs: Inputs) -> Iterator[Row]:
     for width in WIDTHS:
         t2w = inputs.t2w_scans(width)[0]
         job = REPOSITORY / "process.py", "--input", _job(t2w, inputs.new_folder()), "--output", inputs.new_folder()
-        ours, exact = typical_run(*job, repeats=5), typical_run(*job, repeats=3, float32=True)
-        if "Device: cpu, float32" not in exact.lines:
+        ours = typical_run(*job, repeats=5, float32=True)
+        if "Device: cpu, float32" not in ours.lines:
             raise SystemExit("process.py could not be made to compute in float32")
         peer = inputs.wide_baseline_runs.get(width) or typical_run(*inputs.baseline, t2w, repeats=3)
         yield Row(
             work=f"Cold `process.py`, {width}²",
             ours=ours.seconds,
             peer=peer.seconds,
-            float32=exact.seconds,
-            target=4,
-            aim=10,
+            target=7,
             limit=bare.seconds + network_seconds([t2w]),
         )
         memory_rows.append(
@@ -36,9 +34,7 @@ def compare(inputs: Inputs) -> Iterator[Row]:
                 work=f"Its peak memory, {width}²",
                 ours=ours.peak_mb,
                 peer=peer.peak_mb,
-                float32=exact.peak_mb,
                 target=2,
-                aim=4,
                 limit=bare.peak_mb,
                 unit="MB",
             )

@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from dataclasses import dataclass
+import statistics
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
@@ -23,6 +24,7 @@ WIDTHS = (NATIVE_WIDTH, 640, 1024)
 class Inputs:
     scratch: Path
     given_dataset: Path | None
+    _seconds: dict[tuple[str, Path, bool], float] = field(default_factory=dict)
 
     def new_folder(self) -> Path:
         return Path(mkdtemp(dir=self.scratch))
@@ -42,12 +44,29 @@ class Inputs:
 
     def further_case_seconds(self, command: str, width: int, *, copies: int, float32: bool = False) -> float:
         """What each case beyond the real exams adds to a cspca command that is given `copies` of each."""
-        times = []
-        for count in (1, copies):
-            source, output = self.download(width, copies=count) / "images", self.new_folder()
-            times.append(run(CSPCA, command, source, "-o", output, float32=float32).seconds)
+        few, many = (self.download(width, copies=count) / "images" for count in (1, copies))
+        further = self.command_seconds(command, many, float32=float32) - self.command_seconds(
+            command, few, float32=float32
+        )
+        return further / (copies - 1) / len(self.t2w_scans(width))
+
+    def command_seconds(self, command: str, source: Path, *, float32: bool = False) -> float:
+        """The time of a cspca command on an input. It is run once, whichever rows ask."""
+        if (command, source, float32) not in self._seconds:
+            output = self.new_folder()
+            self._seconds[command, source, float32] = run(CSPCA, command, source, "-o", output, float32=float32).seconds
             shutil.rmtree(output)
-        return (times[1] - times[0]) / (copies - 1) / len(self.t2w_scans(width))
+        return self._seconds[command, source, float32]
+
+    def baseline_case_seconds(self, width: int) -> float:
+        """The baseline's time for an exam, without its loading."""
+        done = self._native_baseline_run if width == NATIVE_WIDTH else self.wide_baseline_runs[width]
+        each = [float(line.split()[1]) for line in done.lines if "_t2w.mha " in line]  # from "NAME SECONDS s"
+        return statistics.mean(each[-3:])
+
+    @cached_property
+    def _native_baseline_run(self) -> Run:
+        return run(*self.baseline, *self.t2w_scans(NATIVE_WIDTH)[:4])
 
     @cached_property
     def dataset(self) -> Path:

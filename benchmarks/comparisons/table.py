@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-COLUMNS = ("Work", "cspca", "Peer", "Ratio", "In float32", "Target", "Aim", "Limit", "cspca over limit")
+COLUMNS = ("Work", "cspca", "Peer", "Ratio", "Must reach", "Limit")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,7 +11,6 @@ class Row:
     """The cost of some work. Less is better, and a ratio is the peer's cost over ours.
 
     Attributes:
-        float32: Our cost without reduced precision, where that matters. Peers always compute in float32.
         target: The least ratio that passes, or with no peer the greatest cost.
         limit: What the unavoidable part of the work costs on this machine.
     """
@@ -19,28 +18,27 @@ class Row:
     work: str
     ours: float
     peer: float | None = None
-    float32: float | None = None
-    target: float
-    aim: float | None = None
-    limit: float
+    target: float | None = None
+    limit: float | None = None
     unit: str = "s"
 
     @property
     def passed(self) -> bool:
+        if self.target is None:
+            return True
         return self.peer / self.ours >= self.target if self.peer else self.ours < self.target
 
     def cells(self) -> list[str]:
-        target = f"{self.target:g}x" if self.peer else f"under {self._cost(self.target)}"
+        target = ""
+        if self.target is not None:
+            target = f"{self.target:g}x" if self.peer else f"under {self._cost(self.target)}"
         return [
             self.work,
             self._cost(self.ours),
             self._cost(self.peer) if self.peer else "",
             f"**{self.peer / self.ours:.1f}x**" if self.peer else "",
-            f"{self.peer / self.float32:.1f}x" if self.peer and self.float32 else "",
             target if self.passed else f"{target}, MISSED",
-            f"{self.aim:g}x" if self.aim else "",
-            self._cost(self.limit),
-            f"{self.ours / self.limit:.1f}",
+            self._cost(self.limit) if self.limit else "",
         ]
 
     def _cost(self, value: float) -> str:

@@ -1,9 +1,8 @@
 """How fast the machine can decompress volumes."""
 
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
-
-from zlib_ng import zlib_ng
 
 from comparisons.timing import seconds
 from cspca.readers.volumes.integrity import METAIMAGE_DATA
@@ -11,7 +10,7 @@ from cspca.system.hardware import allowed_cores
 
 
 def unpacking_seconds(paths: Iterable[Path]) -> float:
-    """Decompressing `.mha` and `.nii.gz` files from memory with zlib-ng, shared evenly among the cores."""
+    """Decompressing `.mha` and `.nii.gz` files from memory, shared evenly among the cores."""
     total = 0.0
     for path in paths:
         content = path.read_bytes()
@@ -22,7 +21,7 @@ def unpacking_seconds(paths: Iterable[Path]) -> float:
 
 def _unpack(stream: bytes) -> None:
     """In pieces that stay in the cache, since nothing is kept."""
-    unpacker = zlib_ng.decompressobj(zlib_ng.MAX_WBITS | 32)
+    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
     while not unpacker.eof:
         unpacker.decompress(stream, 2**20)
         stream = unpacker.unconsumed_tail
