@@ -82,7 +82,7 @@ def _turned(voxels: NDArray[Scalar], grid: Geometry, axes: Floats) -> tuple[NDAr
     """The same voxels and their grid, along axes that are the grid's own in another order or sense."""
     turn = np.rint(np.linalg.solve(grid.axes, axes))
     order = np.abs(turn).argmax(axis=0).tolist()
-    reversed_axes = np.flatnonzero(turn.sum(axis=0) < 0).tolist()
+    reversed_axes = tuple(np.flatnonzero(turn.sum(axis=0) < 0).tolist())
     size = tuple(grid.size[axis] for axis in order)
     spacing = tuple(grid.spacing[axis] for axis in order)
     turned = np.flip(voxels.T.transpose(order), reversed_axes).T
