@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import lru_cache
 from io import BytesIO
-from pathlib import Path
 from textwrap import wrap
 from typing import TYPE_CHECKING
 
@@ -91,8 +90,3 @@ def _stacked(strips: Sequence[Image.Image]) -> Image.Image:
         page.paste(strip, (GAP, top))
         top += strip.height
     return page
-
-
-def draw(exam: object, prediction: Prediction, path: Path, *, caption: str | None = None) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(picture_png(prediction, caption=caption))
