@@ -22,6 +22,8 @@ def attempt(job):
             raise KeyError("Doe^John")
         case "chatter":
             os.write(2, b"Doe^John")
+        case "pid":
+            return os.getpid()
         case "torch":
             return "torch" in sys.modules
     return job.upper()

@@ -2,9 +2,11 @@
 
 import logging
 import os
+import signal
 import subprocess
 import sys
 import threading
+import time
 from operator import length_hint
 
 import pytest
@@ -40,6 +42,15 @@ def test_a_hang_costs_only_its_job():
         values = {outcome.job: outcome.value for outcome in workers.map(troublemaker.attempt, ["a", "hang", "b"])}
     assert (values["a"], values["b"]) == ("A", "B")
     assert "stopped after 2 s" in values["hang"].reason
+
+
+def test_a_worker_that_is_killed_while_idle_costs_nothing():
+    with Workers(1) as workers:
+        (first,) = workers.map(troublemaker.attempt, ["pid"])
+        os.kill(first.value, signal.SIGKILL)
+        while workers._pool.active:
+            time.sleep(0.05)
+        assert [outcome.value for outcome in workers.map(troublemaker.attempt, ["a"])] == ["A"]
 
 
 def test_stages_that_share_the_workers_hold_only_a_few_jobs_at_a_time():

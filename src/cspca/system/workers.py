@@ -12,6 +12,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -28,6 +29,12 @@ Value = TypeVar("Value")
 
 TIME_LIMIT_S = 600.0
 TRACEBACK_HELP = "Print the whole traceback when a case fails unexpectedly. It may show patients' names and paths."
+MOST_JOBS_AHEAD = 10
+"""A job that waits this many time limits for a worker has been lost with its pool."""
+_POOL_LOST = (
+    "The worker processes have ended, perhaps for lack of memory: run again, with fewer --workers. "
+    'A Python script must make this call under `if __name__ == "__main__":`.'
+)
 _DAMAGED = ": its files are probably damaged, so export them again."
 
 
@@ -83,8 +90,7 @@ class Workers:
 
     def __init__(self, count: int, *, tracebacks: bool = False, time_limit_s: float = TIME_LIMIT_S) -> None:
         self.count, self._tracebacks, self._time_limit_s = count, tracebacks, time_limit_s
-        context = multiprocessing.get_context("spawn")
-        self._pool = ProcessPool(count, initializer=_set_up_worker, initargs=(tracebacks,), context=context)
+        self._pool = self._new_pool()
 
     def __enter__(self) -> Self:
         return self
@@ -118,12 +124,22 @@ class Workers:
         """Run a job in this process, such as one that needs the model. An error becomes a `Failure`, as in a worker."""
         return self._logged(_attempt(work, job))
 
+    def _new_pool(self) -> ProcessPool:
+        context = multiprocessing.get_context("spawn")
+        return ProcessPool(self.count, initializer=_set_up_worker, initargs=(self._tracebacks,), context=context)
+
     def _start(self, work: Callable[[Job], Value], job: Job) -> Future[Value | Failure]:
+        with suppress(RuntimeError):  # pebble gives up a pool in which a worker dies while all are idle
+            return self._pool.schedule(_attempt, (work, job), timeout=self._time_limit_s)
+        self._pool.join()
+        self._pool = self._new_pool()
         return self._pool.schedule(_attempt, (work, job), timeout=self._time_limit_s)
 
     def _take_finished(self, running: dict[Future[Value | Failure], Job]) -> Outcome[Job, Value]:
         """Wait for a job to finish, and remove it from `running`."""
-        finished, _ = wait(running, return_when=FIRST_COMPLETED)
+        finished, _ = wait(running, timeout=MOST_JOBS_AHEAD * self._time_limit_s, return_when=FIRST_COMPLETED)
+        if not finished:
+            raise CspcaError(_POOL_LOST)
         oldest = next(future for future in running if future in finished)
         return Outcome(running.pop(oldest), self._value(oldest))
 
@@ -135,10 +151,7 @@ class Workers:
         except ProcessExpired as death:
             return Failure(_cause_of_death(death.exitcode))
         except BrokenExecutor as cause:
-            raise CspcaError(
-                "The worker processes ended before they could start work: check the free memory. "
-                'A Python script must make this call under `if __name__ == "__main__":`.'
-            ) from cause
+            raise CspcaError(_POOL_LOST) from cause
 
     def _logged(self, value: Value | Failure) -> Value | Failure:
         if self._tracebacks and isinstance(value, Failure) and value.traceback:
