@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, and versioned JSON."""
 
+import codecs
 import secrets
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -51,7 +52,7 @@ def read_versioned(
     whose fields only gained defaults needs none.
     """
     try:
-        content = path.read_bytes()
+        content = path.read_bytes().removeprefix(codecs.BOM_UTF8)  # which Notepad adds
         version = msgspec.json.decode(content, type=_Versioned).format_version
         if version > newest:
             raise error(f"{path} has format version {version}, but this cspca reads up to {newest}: upgrade cspca.")

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from cspca.batch.edits import carry_added_columns
+from cspca.system.storage import whole_file
 from cspca.writers.table import Cell, write_table
 from cspca_training.dataset import Annotation, Case, Dataset, GlandSource
 from cspca_training.preparation.exclusions import Exclusion, Reason
@@ -65,7 +67,9 @@ class DatasetSummary:
         copies = {name: names for names in duplicates(self.cases) for name in names}
         prepared = [_row(record, copies.get(record.case.name, [])) for record in self.records]
         left_out = [{"case": case.name, "status": case.reason, "notes": case.detail} for case in self.exclusions]
-        write_table(dataset.folder / TABLE_NAME, COLUMNS, [*prepared, *left_out])
+        with whole_file(dataset.folder / TABLE_NAME) as table:
+            write_table(table, COLUMNS, [*prepared, *left_out])
+            carry_added_columns(dataset.folder / TABLE_NAME, table)
         plot_measures(self.records, dataset.folder / PLOT_NAME)
         draw_examples(dataset, dataset.folder / PICTURE_NAME)
         log.info("%r", self)
@@ -86,8 +90,8 @@ class DatasetSummary:
         yield f"Glands: {_tally(GLANDS[case.gland_source] for case in cases)}"
         yield f"PSA or its density: {sum(bool(case.psa or case.psa_density) for case in cases)} of {len(cases)} cases"
         sizes, positives = Counter(case.fold for case in cases), Counter(case.fold for case in cases if case.positive)
-        folds = (f"{positives[fold]}/{sizes[fold]} in {fold}" for fold in sorted(sizes))
-        yield f"Folds, as positive/all: {', '.join(folds)}"
+        for fold in sorted(sizes):
+            yield f"Fold {fold}: {positives[fold]} of {sizes[fold]} cases are positive"
 
     def _remarks(self) -> Iterator[str]:
         cases = self.cases
