@@ -9,6 +9,7 @@ patients with whole masks. Run it again to resume.
 
 import logging
 import time
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -48,6 +49,10 @@ def main(
     patients = {case.patient for case in site_cases(masks, max(SITE_SIZES))}
     test = [case for case in masks.cases if case.patient not in patients]
 
+    @cache
+    def on_test(model: str | Path, fold: int) -> Metrics:
+        return measure(Detector.load(model, fold=fold), masks, test)
+
     for size in SITE_SIZES:
         site = work / f"site-{size}"
         for case in site_cases(masks, size):
@@ -57,8 +62,8 @@ def main(
         model = train(site / "dataset", site / "run", init=init, folds=fold, device="cpu")
         print(f"\n{size} simulated exams: training took {time.process_time() - started:.0f} CPU seconds.")
         for number in Detector.load(model).identity.folds:
-            new, old = (measure(Detector.load(one, fold=number), masks, test) for one in (model, init))
-            print(*PairedComparison.of(new, old).lines(first=f"fold {number}", second="its start"), sep="\n")
+            comparison = PairedComparison.of(on_test(model, number), on_test(init, number))
+            print(*comparison.lines(first=f"fold {number}", second="its start"), sep="\n", flush=True)
 
 
 def site_cases(dataset: Dataset, size: int) -> list[Case]:
