@@ -95,7 +95,10 @@ def calibration_groups(metrics: Metrics) -> list[Metrics]:
     count = min(MOST_CALIBRATION_GROUPS, len(likelihoods) // (2 * FEWEST_CASES))
     edges = np.quantile(likelihoods, np.linspace(0, 1, count + 1)[1:-1])
     places = np.searchsorted(edges, likelihoods)
-    return [Metrics([metrics.cases[index] for index in np.flatnonzero(places == place)]) for place in np.unique(places)]
+    return [
+        Metrics([metrics.cases[index] for index in np.flatnonzero(places == place).tolist()])
+        for place in np.unique(places)
+    ]
 
 
 def _lesion_level(models: Named) -> tuple[str, dict[str, LesionMetrics]]:
