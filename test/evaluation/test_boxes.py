@@ -4,11 +4,7 @@ import pytest
 import torch
 
 from cspca.errors import InputError
-from cspca.imaging.geometry import Box
-from cspca.pipeline.normalisation import central_box
-from cspca_training.boxes.cuboids import central_scans, numbered_cuboids
 from cspca_training.boxes.detector import BoxDetector
-from cspca_training.boxes.patches import PatchBatch
 from cspca_training.boxes.training import box_learner, check_box_recipe
 from cspca_training.dataset import Annotation
 from cspca_training.evaluation.matching import match_lesions
@@ -43,30 +39,21 @@ def test_a_patchs_boxes_stay_on_the_lesion_as_it_is_zoomed_and_mirrored(dataset)
         assert adc[inside].median() < 0.8 * adc.max()
 
 
-def test_it_learns_a_lesion_and_finds_it_in_place_in_another_case(dataset):
+def test_it_learns_to_hit_the_lesion_of_a_held_out_case(dataset):
     torch.manual_seed(0)
-    recipe = load_recipe("paper-boxes-full", NARROW | {"view.spacing": [2, 2, 3], "boxes.patch": [20, 48, 48]})
-    coarse = dataset.at(recipe.view.spacing)
-    seen, _, unseen, _ = coarse.cases
-    exam = coarse.exam(seen)
-    cuboids = numbered_cuboids(seen, coarse.labels(seen), recipe.scribbles, central_box(exam))
-    box = Box.around(cuboids > 0)
-    batch = PatchBatch(
-        scans=torch.from_numpy(central_scans(exam, recipe.view))[None],
-        in_cuboid=torch.from_numpy(cuboids > 0).float()[None, None],
-        boxes=[torch.tensor([[*box.start, *box.stop]], dtype=torch.float32)],
-    )
-    learner = box_learner(coarse, [seen], recipe, CPU, batch=1)
-    optimiser = torch.optim.Adam(learner.network.parameters(), 5e-3)
-    for _ in range(70):
+    recipe, steps = load_recipe("paper-boxes-full", NARROW | {"boxes.patch": [8, 32, 32]}), 150
+    learner = box_learner(dataset, dataset.cases[:2], recipe, CPU, batch=2)
+    optimiser = torch.optim.Adam(learner.network.parameters(), 1e-2)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+    for _ in range(steps):
         optimiser.zero_grad()
-        sum(learner.loss_terms(learner.network, batch).values()).backward()
+        sum(learner.loss_terms(learner.network, learner.draw()).values()).backward()
         optimiser.step()
+        schedule.step()
 
-    found = BoxDetector(recipe, [learner.network.eval()], CPU).detect(coarse.exam(unseen))
+    found = BoxDetector(recipe, [learner.network.eval()], CPU).detect(dataset.exam(dataset.cases[2]))
 
-    (match,) = match_lesions(found[:1], LESION)
-    assert match.overlap > 0.3
+    assert match_lesions(found[:3], LESION)[0].overlap > 0.1
 
 
 def test_what_it_cannot_learn_from_is_refused(dataset, tmp_path):

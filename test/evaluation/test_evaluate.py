@@ -130,7 +130,7 @@ def test_failed_cases_count_as_wrong_and_set_the_exit_status(out, dataset, tmp_p
 
     metrics = json.loads((tmp_path / "scores/metrics.json").read_text())
     assert result.exit_code == 1
-    assert "Scored as wrong for want of a prediction: 2 cases (1_1, 2_2)" in result.output
+    assert "Scored as wrong because the prediction is missing: 2 cases (1_1, 2_2)" in result.output
     assert metrics["failed"] == {"1_1": "No ADC.", "2_2": "Its files are missing."}
     assert (metrics["counts"]["cases"], metrics["counts"]["lesions"], metrics["auroc"]) == (4, 2, 0.25)
 

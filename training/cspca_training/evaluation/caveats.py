@@ -15,17 +15,17 @@ def coverage_caveats(evaluation: Evaluation) -> Iterator[str]:
     if truth.is_sheet:
         missed = [name for name in evaluation.unanswered if truth.cases[name].annotation is Annotation.POSITIVE]
         yield from _listed(
-            f"Left out for want of a likelihood, {len(missed)} of them with csPCa", evaluation.unanswered
+            f"Left out because the model gave no likelihood, {len(missed)} of them with csPCa", evaluation.unanswered
         )
     else:
-        yield from _listed("Scored as wrong for want of a prediction", evaluation.failures)
+        yield from _listed("Scored as wrong because the prediction is missing", evaluation.failures)
         as_challenge = f"Not scored by the model, and given the prevalence of {PREVALENCE:.2f} as on Grand Challenge"
         yield from _listed(as_challenge, evaluation.undetermined)
     missing = "biopsy result" if truth.is_sheet else "label"
-    for sentence in _listed(f"Left out for want of a {missing}", evaluation.unlabelled):
+    for sentence in _listed(f"Left out because the {missing} is missing", evaluation.unlabelled):
         first = min(evaluation.unlabelled)
-        yield f"{sentence} {first}: {evaluation.unlabelled[first]}"
-    yield from _listed("Labelled, but left out for want of a prediction", evaluation.not_predicted)
+        yield f"{sentence} For {first}: {evaluation.unlabelled[first]}"
+    yield from _listed("Labelled, but left out because the model was not run on them", evaluation.not_predicted)
     if truth.unmatched_rows:
         lines = ", ".join(map(str, list(truth.unmatched_rows)[:MOST_NAMES]))
         more = ", ..." if len(truth.unmatched_rows) > MOST_NAMES else ""
@@ -81,6 +81,6 @@ def _training_caveats(evaluation: Evaluation) -> Iterator[str]:
             "these figures do not measure it: score other patients, or out-of-fold predictions."
         )
     unknown = [name for name in evaluation.results if evaluation.trained_on[name] is None]
-    yield from _listed("It is unknown whether the model was trained on these", unknown)
+    yield from _listed("It is unknown whether the model was trained on these exams", unknown)
     if not seen and any(evaluation.predictions.chose_on(case.name, case.patient) for case in evaluation.metrics.cases):
         yield "The checkpoints were chosen by their score on these cases, which flatters the figures."

@@ -30,9 +30,9 @@ def report_lines(report: Report) -> Iterator[str]:
         yield from operating_point_lines(report.operating_points)
         yield from (f"  {note}" for note in operating_point_notes(report.operating_points))
     yield from (f"warning: {warning}" for warning in report.warnings)
-    if report.unmatched_rows:
+    if report.unmatched_rows:  # these IDs stay out of the warnings, which the page shows
         rows = (f"{key} (line {line})" for line, key in islice(report.unmatched_rows.items(), MOST_NAMES))
-        yield f"The rows with no exam begin with {', '.join(rows)}."
+        yield f"IDs in the rows with no exam: {', '.join(rows)}."
     comparison = report.comparison
     if comparison:
         yield from _metric_lines(comparison.other)
@@ -84,7 +84,7 @@ def operating_point_notes(points: Sequence[OperatingPoint]) -> Iterator[str]:
     if any(point.predictor is Predictor.TOP_SCORE for point in points):
         yield "The first rule is the model's own: the exam has a suspicious lesion."
     if any(point.aimed_sensitivity for point in points):
-        yield "* Chosen on these cases, so it will do worse on new ones. `cspca calibrate` cross-validates one."
+        yield "* Chosen on these cases, which flatters it. For a threshold to use, run cspca calibrate."
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:

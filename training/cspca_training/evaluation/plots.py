@@ -80,7 +80,7 @@ def calibration_plot(models: Named, *, caveat: str = "") -> Figure:
             continue
         means = [np.mean([case.likelihood for case in group.cases]) for group in groups]
         positives = [(group.counts.positive_cases, len(group.cases)) for group in groups]
-        label = f"{literal(name)}: {len(groups)} groups of {len(metrics.cases)} cases"
+        label = f"{literal(name)}: {len(metrics.cases)} cases in {len(groups)} groups"
         (line,) = axes.plot(means, [count / total for count, total in positives], "o-", label=label)
         for mean, (count, total) in zip(means, positives, strict=True):
             interval = wilson_interval(count, total)
