@@ -27,11 +27,13 @@ class PrivateElement:
 
     def numbers(self, header: Header) -> tuple[float, ...]:
         """Its values in its creator's block or, if an anonymiser took the creator, in a file of its maker."""
-        is_its_make = header.text("Manufacturer").upper().startswith(self.manufacturer)
         for creator_tag, tag in self.tags.items():
-            values = header.numbers(tag, vr=self.vr)
-            if values and (header.text(creator_tag).upper() or (is_its_make and self.creator)) == self.creator:
-                return values
+            if tag not in header.tags:
+                continue
+            creator = header.text(creator_tag).upper()
+            is_its_make = header.text("Manufacturer").upper().startswith(self.manufacturer)
+            if creator == self.creator or (is_its_make and not creator):
+                return header.numbers(tag, vr=self.vr)
         return ()
 
 

@@ -1,19 +1,19 @@
 """The few elements of a DICOM header that matter. A missing or malformed value reads as empty."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from io import BytesIO
 from math import isfinite
 from typing import Any
 
-from pydicom import Dataset
+from pydicom import Dataset, FileDataset
 from pydicom.dataelem import RawDataElement
 from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag, Tag
-from pydicom.values import convert_value
+from pydicom.values import convert_string, convert_value
 
 from cspca.readers.discovery.files import InputFile
 from cspca.readers.limits import LARGEST_MEMBER_BYTES
@@ -24,6 +24,9 @@ PREAMBLE_BYTES = 128
 BARE_STARTS = (b"\x02\0\0\0", b"\x02\0\x01\0", b"\x08\0")
 """How a file that has no preamble begins."""
 PIXEL_TAGS = frozenset({0x7FE00008, 0x7FE00009, 0x7FE00010})
+"""Pixel data as floats, doubles and integers."""
+PLAIN_TEXT = ("CS", "DS", "IS", "UI")
+"""Types that are taken as text, since pydicom's checked classes for them are slow to make."""
 FUNCTIONAL_GROUPS = (
     "PixelMeasuresSequence",
     "PlanePositionSequence",
@@ -46,6 +49,10 @@ class Header:
     """One frame's elements: those of the first of `datasets` that has them."""
 
     datasets: tuple[Dataset, ...]
+
+    @cached_property
+    def tags(self) -> set[int]:
+        return {int(tag) for dataset in self.datasets for tag in dataset.keys()}  # noqa: SIM118
 
     def texts(self, key: str | int, *, vr: str | None = None) -> list[str]:
         """An element's values. `vr` is a private element's true type, which an archive may have dropped."""
@@ -85,15 +92,27 @@ class Header:
 
     def _value(self, tag: BaseTag, vr: str | None) -> Any:
         for dataset in self.datasets:
-            if tag in dataset.keys():  # noqa: SIM118, as `in dataset` converts the tag again
-                element = dataset.get_item(tag)
-                if vr and isinstance(element, RawDataElement) and element.VR in (None, "UN", "OB"):
+            element = dataset.get_item(tag)
+            if isinstance(element, RawDataElement):
+                vr = vr if element.VR in (None, "UN", "OB") else element.VR
+                if vr in PLAIN_TEXT:
+                    return convert_string(element.value or b"", element.is_little_endian)
+                if vr and tag.is_private and not tag.is_private_creator:
                     return convert_value(vr, element)
+            if element is not None:
                 return dataset[tag].value
         return None
 
 
-def read_header(file: InputFile, tags: Collection[int]) -> Dataset | None:
+@dataclass(frozen=True)
+class Parsed:
+    """A file's wanted elements, still undecoded, and where its pixel data element starts, unless it is deflated."""
+
+    dataset: FileDataset
+    pixel_offset: int | None
+
+
+def read_header(file: InputFile, tags: list[int]) -> Parsed | None:
     """These elements of a DICOM image, or None for another kind of file. A damaged one may raise anything."""
     for size in HEADER_BYTES:
         head = file.read(size)
@@ -102,23 +121,25 @@ def read_header(file: InputFile, tags: Collection[int]) -> Dataset | None:
         if len(head) < size:
             return _up_to_pixels(head, tags)
         with suppress(Exception):
-            dataset = _up_to_pixels(head, tags)
-            if dataset is not None:
-                return dataset
+            parsed = _up_to_pixels(head, tags)
+            if parsed:
+                return parsed
     return None
 
 
-def _up_to_pixels(content: bytes, tags: Collection[int]) -> Dataset | None:
+def _up_to_pixels(content: bytes, tags: list[int]) -> Parsed | None:
     """The elements before the pixel data, or None if the bytes end first."""
     reached = False
 
-    def at_pixels(tag: BaseTag, *_: object) -> bool:
+    def at_pixels(tag: BaseTag, vr: str | None, length: int) -> bool:
         nonlocal reached
         reached = tag in PIXEL_TAGS
         return reached
 
-    dataset = read_partial(BytesIO(content), stop_when=at_pixels, force=True, specific_tags=list(tags))
-    return dataset if reached else None
+    stream = BytesIO(content)
+    dataset = read_partial(stream, stop_when=at_pixels, force=True, specific_tags=tags)
+    offset = stream.tell()
+    return Parsed(dataset, offset if offset < len(content) else None) if reached else None
 
 
 def _group_items(groups: list[Dataset]) -> list[Dataset]:

@@ -9,26 +9,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom import Dataset, dcmread
-from pydicom.pixels import pixel_array
-from pydicom.uid import ImplicitVRLittleEndian
+from pydicom import DataElement, Dataset, dcmread
+from pydicom.filereader import read_dataset
+from pydicom.pixels import get_decoder
 
 from cspca.errors import InputError
 from cspca.imaging.resampling import to_image
-from cspca.readers.dicom.headers import tag_of
+from cspca.readers.dicom.headers import PIXEL_TAGS
 from cspca.readers.discovery.files import InputFile
 from cspca.readers.scans import Volume
 from cspca.readers.series.acquisition import Frame
 from cspca.readers.series.scans import trace_image
 from cspca.readers.series.stacks import Stack, capitalised
-
-PIXEL_ELEMENTS = [
-    tag_of(keyword)
-    for keyword in (
-        *("SOPInstanceUID", "Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "PhotometricInterpretation"),
-        *("BitsAllocated", "BitsStored", "PixelRepresentation", "PixelData", "FloatPixelData", "DoubleFloatPixelData"),
-    )
-]
 
 
 @dataclass(frozen=True)
@@ -70,12 +62,12 @@ class SeriesScan:
 
     def _decode(self, frame: Frame) -> NDArray[Any]:
         """The stored values of a frame's file, as (frames, rows, columns)."""
-        dataset = dcmread(BytesIO(frame.file.read()), force=True, specific_tags=PIXEL_ELEMENTS)
-        if dataset.get("SOPInstanceUID", "") != frame.instance_uid:
+        content, syntax = frame.file.read(), frame.pixel_options["transfer_syntax_uid"]
+        if frame.pixel_offset and frame.instance_uid.encode() not in content:
             raise InputError(f"{self.label} has a file that changed after the search: run this again.")
-        syntax = dataset.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian).value
         try:
-            pixels = pixel_array(dataset)
+            decoder, element = get_decoder(syntax), _pixel_element(content, frame)
+            pixels, _ = decoder.as_array(element.value, pixel_keyword=element.keyword, **frame.pixel_options)
         except (NotImplementedError, RuntimeError):
             raise InputError(
                 f"{self.label} is compressed as {syntax.name}, and cannot be decoded: export it uncompressed."
@@ -99,6 +91,17 @@ class SeriesScan:
 def _by_file(frames: list[Frame]) -> dict[InputFile, Frame]:
     """A frame of each file."""
     return {frame.file: frame for frame in frames}
+
+
+def _pixel_element(content: bytes, frame: Frame) -> DataElement:
+    """A file's pixel data. Starting there saves parsing the header again, which costs more than decoding does."""
+    stream, syntax = BytesIO(content), frame.pixel_options["transfer_syntax_uid"]
+    if frame.pixel_offset:
+        stream.seek(frame.pixel_offset)
+        dataset = read_dataset(stream, syntax.is_implicit_VR, syntax.is_little_endian)
+    else:
+        dataset = dcmread(stream)
+    return next(dataset[tag] for tag in PIXEL_TAGS if tag in dataset)
 
 
 def _whole_header(file: InputFile) -> Dataset:

@@ -1,6 +1,8 @@
 """What a DICOM header or a converter's sidecar says about a slice."""
 
+from collections.abc import Mapping
 from enum import Enum, auto
+from typing import Any
 
 from msgspec import Struct
 
@@ -96,6 +98,8 @@ class Frame(Struct, frozen=True, kw_only=True, gc=False):
     Attributes:
         index: Its place in a multi-frame file, or that of its volume in a 4D one.
         image_number: What a viewer shows as its number. A second copy of a slice keeps it.
+        pixel_offset: Where a DICOM file's pixel data element starts, unless the file is deflated.
+        pixel_options: What pydicom's decoder needs to know about that element.
     """
 
     acquisition: Acquisition
@@ -106,3 +110,5 @@ class Frame(Struct, frozen=True, kw_only=True, gc=False):
     position: tuple[float, ...]
     slope: float = 1.0
     intercept: float = 0.0
+    pixel_offset: int | None = None
+    pixel_options: Mapping[str, Any] = {}

@@ -69,10 +69,13 @@ def _worksheets(content: bytes, path: Path) -> list[Worksheet]:
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        sheets = {name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+        sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except CalamineError as cause:
         raise InputError(f"{path} is damaged, has a password or is no workbook: save it again, or as CSV.") from cause
-    return [Worksheet(name, [list(map(_text, row)) for row in rows]) for name, rows in sheets.items()]
+    return [
+        Worksheet(sheet.name, [list(map(_text, row)) for row in sheet.to_python(skip_empty_area=False)])
+        for sheet in sheets
+    ]
 
 
 def _text(value: object) -> str:
