@@ -34,7 +34,7 @@ def compare(inputs: Inputs) -> Iterator[Row | Note]:
             lambda: sum(len(file.read_bytes()) for file in files),
         )
     )
-    yield Row(work="Reading a DICOM study", ours=ours, peer=theirs, target=2, aim=5, limit=reading)
+    yield Row(work="Reading a DICOM study", ours=ours, peer=theirs, target=2, limit=reading)
     yield Note(f"With dcm2mha's writing left out, the ratio for a DICOM study is {unwritten / ours:.1f}x.")
 
 

@@ -191,7 +191,8 @@ def write_acquisition(folder, exam, *, first, b_values, tags=None, map_tags=None
 def test_the_adc_and_high_b_scan_come_from_the_routine_acquisition(exam, tmp_path, sign, routine_first):
     routine, other = (10, 20) if routine_first else (20, 10)
     write_series(tmp_path, exam.t2w, T2W, number=4)
-    write_acquisition(tmp_path, exam, first=routine, b_values=(50, 800), map_tags={})
+    calculating = {"SeriesDescription": "diff_b50_800_calc1400_ADC"}
+    write_acquisition(tmp_path, exam, first=routine, b_values=(50, 800), map_tags=calculating)
     write_acquisition(tmp_path, exam, first=other, b_values=() if sign else (100, 1400), map_tags=sign)
     assert numbers(only_case(tmp_path)) == [4, routine + 1, routine]
 

@@ -128,6 +128,7 @@ CASES = [
         ("patient_id,date,psa\n007,2019-03-04,9\n007,2024-02-20,1", [1, None, None, None]),
         ("patient_id,study_uid,psa\n007,1.other,1\ntwice,1.s3,3", [None, None, 3, None]),
         ("case,study_date,psa\ns1,2019-03-04,1", ["study date", None, None, None]),
+        ("patient_id,psa\n007\0,1", [1, None, None, None]),
         ("id,psa\n007,1\n12_34,4", [1, None, None, 4]),
         ("patient_id,psa\n7,1", ["without its leading zeros", None, None, None]),
         ("case,psa,volume\ns1,x,\ns2,2,40000\ns3,3,", ["not a number", "outside the plausible", 3, None]),

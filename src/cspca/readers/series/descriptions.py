@@ -19,6 +19,8 @@ _FAT = r"fs|fat.?(sat|supp?)\w*|spair|spir|stir|tirm|water|fat|we"
 FAT_SUPPRESSED = words(_FAT)
 NOT_FAT_SUPPRESSED = words(rf"(no|non|not|w/?o|without|ohne|sans|sin).?({_FAT})")
 B_VALUES = re.compile(r"(?<![a-z])b(?:.?val(?:ue)?)?[ =_-]{0,3}(\d+(?:[-_,/ ]b?\d*[05]0)*)(?!\d)", re.IGNORECASE)
+CALCULATED_B = words(r"(c|calc\w*?|synth?\w*?)[ _]?b?[ _=]?\d{3,4}")
+"""A protocol may be named for an image that it extrapolates, on which its map does not rest."""
 ROUND_NUMBER = re.compile(r"(?<![\d.x])([4-9]|[1-4]\d)00(?![\d.x])")
 
 

@@ -35,8 +35,9 @@ class Diffusion:
     def highest_b(self, adc: Stack) -> int | None:
         """The highest b-value that a map was made from: by its names, else its b-value, else its source images."""
         acquisition = adc.acquisition
-        named = descriptions.b_values_in(f"{acquisition.sequence_name}; {acquisition.description}")
-        named += descriptions.round_numbers_in(acquisition.description)
+        description = descriptions.CALCULATED_B.sub("", acquisition.description)
+        named = descriptions.b_values_in(f"{acquisition.sequence_name}; {description}")
+        named += descriptions.round_numbers_in(description)
         if descriptions.HIGH_B.search(acquisition.description):
             named.append(HIGHEST_ROUTINE_B + 1)
         source = [b_value_of(stack) for stack in self._acquired.get(self._source(adc), ())]

@@ -43,7 +43,7 @@ class ComputedAdc:
         slope = np.tensordot(centred / (centred @ centred), np.log(np.where(measured, signals, 1)), axes=1)
         adc = np.clip(-1e6 * slope, 0, LARGEST_ADC).astype(np.float32)
         notes = [note for volume in volumes for note in volume.notes]
-        notes.append(f"The ADC map is {self.label}.")
+        notes.append(f"{capitalised(self.label)} stands in for an ADC map.")
         return Volume(capitalised(self.label), to_image(adc, grid), tuple(notes))
 
     def datasets(self) -> tuple[()]:

@@ -1,6 +1,5 @@
 """One study's stacks, by what each can serve as."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,9 +10,9 @@ from cspca.readers.checks.plausibility import is_axial
 from cspca.readers.series.diffusion import Diffusion, b_value_of
 from cspca.readers.series.kinds import FEWEST_SLICES, Kind, kinds_of, objection
 from cspca.readers.series.stacks import Stack
+from cspca.readers.tables.cells import NUMBER
 
 MOST_LISTED = 6
-SPREADSHEET_NUMBER = re.compile(r"0*(\d+)([.,]0*)?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,9 +40,8 @@ class Study:
 
     def named(self, key: str) -> list[Stack]:
         """The stacks of a series, given by its file name, its UID or its number, which may be written `6.0`."""
-        number = SPREADSHEET_NUMBER.fullmatch(key)
-        wanted = number[1] if number else key
-        found = [stack for stack in self.stacks if wanted in _keys_of(stack)]
+        wanted = f"{float(key.replace(',', '.')):.15g}" if NUMBER.fullmatch(key) else key
+        found = [stack for stack in self.stacks if {key, wanted} & _keys_of(stack)]
         if not found:
             series = _shortened(list(dict.fromkeys(stack.series for stack in self.stacks)), ", ")
             raise InputError(f"The series table asks for series {key}, but the study has {series}: correct it.")
@@ -92,9 +90,9 @@ def _b_values_phrase(series: Sequence[Stack]) -> str:
     return f"has only b = {listed}" + (", and images with no b-value" if len(known) < len(series) else "")
 
 
-def _keys_of(stack: Stack) -> tuple[str, ...]:
+def _keys_of(stack: Stack) -> set[str]:
     acquisition = stack.acquisition
-    return str(acquisition.series_number), acquisition.series_uid, acquisition.file_name
+    return {str(acquisition.series_number), acquisition.series_uid, acquisition.file_name}
 
 
 def _shortened(phrases: Sequence[str], separator: str) -> str:

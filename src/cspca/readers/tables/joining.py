@@ -1,6 +1,7 @@
 """Which row of a user's table belongs to which case. A wrong match is worse than none, so doubt is a refusal."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -51,9 +52,9 @@ class CaseKeys:
         if not identity:
             return keys
         if identity.patient_id:
-            keys = replace(keys, patients=frozenset([identity.patient_id.casefold()]), recorded=True)
+            keys = replace(keys, patients=frozenset([_folded(identity.patient_id)]), recorded=True)
         day = date.fromisoformat(identity.study_date) if identity.study_date else None
-        return replace(keys, accession=identity.accession_number.casefold(), study_uid=identity.study_uid, day=day)
+        return replace(keys, accession=_folded(identity.accession_number), study_uid=identity.study_uid, day=day)
 
     @property
     def ids(self) -> set[str]:
@@ -88,7 +89,7 @@ class RowKeys:
         cells.append("" if any(cells) else row.text("id") or "")
         if any(map(ROUNDED.fullmatch, cells)):
             raise InputError(f"{row.place} has an ID that a spreadsheet has rounded: save the column as text.")
-        name, patient, accession, study_uid, either = map(str.casefold, cells)
+        name, patient, accession, study_uid, either = map(_folded, cells)
         picai_name = f"{patient}_{row.text('study_id')}"
         return cls(
             row=row,
@@ -199,3 +200,8 @@ class _Matcher:
                 raise InputError(
                     f"{keys.row.place} has this case's ID without its leading zeros: save the column as text."
                 )
+
+
+def _folded(key: str) -> str:
+    """An ID in lower case, with its accents stored in one way."""
+    return unicodedata.normalize("NFC", key).strip("\0").casefold()

@@ -24,7 +24,9 @@ def task_channels(volume: InputFile) -> dict[int, Scan] | None:
             continue
         task = file.read_json()
         names = task.get("channel_names") or task.get("modality")
-        if not names:
+        if isinstance(names, list):
+            names = {str(channel): name for channel, name in enumerate(names)}
+        if not names or isinstance(names, str):
             return None
         if not isinstance(names, dict) or not all(map(str.isdecimal, names)):
             raise InputError(f'{TASK_FILE} does not number its channels: list them as {{"0": "T2", "1": "ADC"}}.')
