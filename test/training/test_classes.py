@@ -28,8 +28,8 @@ ONE_POINT = replace(LABELS, lesion=Region.of(ball(POINT, 0)), lesion_free=np.zer
 
 
 class Known:
-    def __init__(self, case, labels, recipe="default", box=WHOLE, **overrides):
-        marked = classes.case_marks(case, labels, load_recipe(recipe, overrides), box)
+    def __init__(self, case, labels, recipe="default", box=WHOLE, far_side_healthy=False, **overrides):
+        marked = classes.case_marks(case, labels, load_recipe(recipe, overrides), box, far_side_healthy=far_side_healthy)
         self.allowed = classes.allowed_classes(torch.from_numpy(marked.marks)[None])[0].numpy()
         self.may_be_lesion, self.absent = self.allowed[Tissue.LESION], marked.absent
         self.lesion_free = marked.marks & classes.KNOWN_NOT_LESION > 0
@@ -54,6 +54,13 @@ def test_a_scribbled_slice_leaves_open_the_gland_its_margin_and_the_scribbles_re
     assert known.may_be_lesion[GLAND | ball(POINT, 12)].all()
     assert np.flatnonzero(known.may_be_lesion[4].any(axis=0))[[0, -1]].tolist() == [edge - 6, POINT[2] + 12]
     assert not known.allowed[Tissue.BACKGROUND][GLAND].any() and not known.allowed[Tissue.GLAND][~GLAND].any()
+
+
+def test_with_nothing_but_scribbles_the_far_side_of_a_scribbled_slice_is_presumed_healthy():
+    known = Known(SCRIBBLED, ONE_POINT, far_side_healthy=True)
+    far_side = GLAND & ~ball(POINT, classes.FAR_SIDE_MM) & (np.arange(len(GLAND)) == POINT[0])[:, None, None]
+    np.testing.assert_array_equal(known.only(Tissue.GLAND), far_side)
+    assert far_side.any() and not known.lesion_free.any()
 
 
 def test_hard_negatives_come_only_from_slices_without_lesion():

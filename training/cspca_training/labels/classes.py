@@ -7,10 +7,12 @@ A voxel's marks are one byte of facts about it, and zero means that nothing is k
     outlined         outside the masks; known but for a thin rim
     any other        beyond the gland's margin and the scribbles' reach, and that is only presumed
 
-So a scribble says where a lesion is, never where it ends: the size constraint limits its extent.
+So a scribble says where a lesion is, never where it ends: the size constraint limits its extent. That needs
+lesion-free slices to show healthy gland. Where a data set has none, the far side of each scribbled slice stands in.
 """
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +35,8 @@ GLAND_MASK, PERIPHERAL, ZONE_KNOWN = 32, 64, 128
 NOT_LESION = KNOWN_NOT_LESION | PRESUMED_NOT_LESION
 RULED_OUT_BY = {Tissue.BACKGROUND: IN_GLAND | LESION, Tissue.GLAND: OUTSIDE_GLAND | LESION, Tissue.LESION: NOT_LESION}
 
+FAR_SIDE_MM = 24.0
+"""Hardly any of a real lesion lies farther than this from a scribble in it."""
 OUTLINE_RIM_MM = 3.0
 """How far readers may disagree on a lesion's outline."""
 INSERTED_MARGIN_MM = 8.0
@@ -63,8 +67,16 @@ def allowed_classes(marks: Tensor) -> Tensor:
     return torch.stack([marks & RULED_OUT_BY[tissue] == 0 for tissue in Tissue], dim=1)
 
 
-def case_marks(case: Case, labels: Labels, recipe: Recipe, box: Box) -> CaseMarks:
-    """The marks in `box`, with whatever the recipe wants scribbled turned into scribbles."""
+def only_scribbled(cases: Sequence[Case]) -> bool:
+    """Whether none of these cases has a slice that is known to be lesion-free."""
+    return not any(case.annotation.is_complete for case in cases)
+
+
+def case_marks(case: Case, labels: Labels, recipe: Recipe, box: Box, *, far_side_healthy: bool = False) -> CaseMarks:
+    """The marks in `box`, with whatever the recipe wants scribbled turned into scribbles.
+
+    `far_side_healthy` is for cases that are all `only_scribbled`. Without it their scores would drift towards 1.
+    """
     outlined = case.annotation is Annotation.MASK and recipe.scribbles is Strategy.NONE
     marked = marked_lesions(case, labels, recipe)
     lesion, gland = marked.within(box), labels.gland.within(box)
@@ -90,6 +102,9 @@ def case_marks(case: Case, labels: Labels, recipe: Recipe, box: Box) -> CaseMark
         if not lesion_free.all():
             unsure = ~lesion_free
             marks[unsure] |= _beyond_lesions(marked, extent, case, recipe, box, outlined=outlined)[unsure]
+        if far_side_healthy:
+            far_side = ~_grown(marked, max(FAR_SIDE_MM, recipe.scribble_reach_mm), case).within(box)
+            marks[far_side & with_lesion[:, None, None]] |= PRESUMED_NOT_LESION
     marks[labels.benign.within(box)] |= KNOWN_NOT_LESION
     marks[lesion] = LESION
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from cspca_training.dataset import Annotation, Case, Dataset
-from cspca_training.labels.classes import marked_lesions
+from cspca_training.labels.classes import FAR_SIDE_MM, marked_lesions, only_scribbled
 from cspca_training.recipe import Recipe, Strategy
 
 MEASURED_CASES = 50
@@ -23,10 +23,10 @@ def label_notes(dataset: Dataset, cases: Sequence[Case], recipe: Recipe) -> list
             f"The whole lesion masks of {_exams(masked)} become scribbles, which keep about {100 * kept:.0f} % of "
             "their voxels. To learn from the whole masks, add --set scribbles=none."
         )
-    if not any(case.annotation.is_complete for case in cases):
+    if recipe.dense_gland and only_scribbled(cases):
         notes.append(
-            "No exam is negative or has a whole lesion mask, so training sees next to no gland that is known to be "
-            "healthy. Add negative exams, or expect many false positives."
+            f"No exam is negative or has a whole lesion mask, so gland over {FAR_SIDE_MM:g} mm from the scribbles is "
+            "taken to be healthy. Add negative exams for fewer false positives."
         )
     return notes
 

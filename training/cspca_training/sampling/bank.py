@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cspca_training.dataset import Case, Dataset
+from cspca_training.labels.classes import only_scribbled
 from cspca_training.recipe import Recipe
 from cspca_training.sampling.samples import Samples
 from cspca_training.sampling.slices import CaseSlices, kept_shape
@@ -87,9 +88,9 @@ class Bank:
         )
 
         columns: dict[str, list[NDArray[Any]]] = defaultdict(list)
-        first_row = 0
+        first_row, far_side_healthy = 0, only_scribbled(cases)
         for case in cases:
-            slices = CaseSlices.load(dataset, case, recipe)
+            slices = CaseSlices.load(dataset, case, recipe, far_side_healthy=far_side_healthy)
             scans.append(slices.scans)
             marks.append(slices.labels.marks)
             for name, values in _catalogue_entries(slices, recipe, first_row).items():

@@ -36,7 +36,7 @@ class CaseSlices:
     gland_levels: NDArray[np.float32]
 
     @classmethod
-    def load(cls, dataset: Dataset, case: Case, recipe: Recipe) -> Self:
+    def load(cls, dataset: Dataset, case: Case, recipe: Recipe, *, far_side_healthy: bool) -> Self:
         view = recipe.view
         case = case.at(view.spacing)
         exam, labels = dataset.exam(case), dataset.labels(case)
@@ -44,7 +44,8 @@ class CaseSlices:
         if view.framing is Framing.GLAND and labels.gland.voxels:
             centre = labels.gland.centroid
         box = Box.about([middle[0], *centre[1:]], kept_shape(case, recipe)).grown((view.neighbours, 0, 0))
-        scans, marked = normalised(exam, view, box, centre=centre), classes.case_marks(case, labels, recipe, box)
+        scans = normalised(exam, view, box, centre=centre)
+        marked = classes.case_marks(case, labels, recipe, box, far_side_healthy=far_side_healthy)
         gland = marked.marks & classes.GLAND_MASK > 0
         levels = np.median(scans[:, gland], axis=1) if gland.any() else np.ones(view.scans, dtype=np.float32)
         return cls(scans=scans.swapaxes(0, 1).astype(np.float16, order="C"), labels=marked, gland_levels=levels)
