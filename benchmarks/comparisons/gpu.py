@@ -21,7 +21,7 @@ def compare(inputs: Inputs) -> Iterator[Row | Note]:
         return
     dataset = Dataset.open(inputs.dataset)
     for recipe in map(load_recipe, RECIPES):
-        row = compare_steps(dataset, recipe, torch.device("cuda"), target=3, aim=5)
+        row = compare_steps(dataset, recipe, torch.device("cuda"), target=3)
         yield row
         samples = EXAMS_A_FOLD * epoch_length(dataset.cases[:1], recipe)
         steps = FoldPlan.of(recipe.schedule, samples=samples, fine_tuning=False).steps

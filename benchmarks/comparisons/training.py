@@ -3,7 +3,6 @@
 import itertools
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 
 import torch
 from monai.networks.nets import DynUNet
@@ -27,36 +26,25 @@ def compare(inputs: Inputs) -> Iterator[Row]:
         yield compare_steps(Dataset.open(inputs.dataset), load_recipe(name), CPU, target=2.2)
 
 
-def compare_steps(
-    dataset: Dataset, recipe: Recipe, device: torch.device, *, target: float, aim: float | None = None
-) -> Row:
+def compare_steps(dataset: Dataset, recipe: Recipe, device: torch.device, *, target: float) -> Row:
     torch.backends.cudnn.benchmark = False  # torch's default, which our step changes for the whole process
     plain = plain_step(dataset, recipe, device)
     peer, least = seconds_a_step(plain, device), operations(plain) / operations_a_second(device)
     ours = seconds_a_step(our_step(dataset, recipe, device), device)
-    exact = seconds_a_step(our_step(dataset, recipe, device, full_precision=True), device)
     batch = recipe.schedule.batch
     return Row(
         work=f"A `{recipe.name}` step on {device.type.upper()}: {batch / ours:.1f} samples a second",
         ours=1000 * ours,
         peer=1000 * peer,
-        float32=1000 * exact,
         target=target,
-        aim=aim,
         limit=1000 * least,
         unit="ms",
     )
 
 
-def our_step(dataset, recipe, device, *, full_precision=False):
+def our_step(dataset, recipe, device):
     """A step as `cspca train` takes it in a full-length fold, drawing its batch too."""
-
-    def float32_terms(network, batch):
-        return loss_terms(network(batch.inputs).contiguous().flatten(2), batch.targets, recipe.loss)
-
     learner = segmentation_learner(dataset, dataset.cases, recipe, device, batch=recipe.schedule.batch)
-    if full_precision:
-        learner = replace(learner, loss_terms=float32_terms)
     step = TrainingStep(learner, recipe.schedule, compiled=device.type == "cuda")
     return lambda: step(recipe.schedule.learning_rate)
 

@@ -29,7 +29,9 @@ ONE_POINT = replace(LABELS, lesion=Region.of(ball(POINT, 0)), lesion_free=np.zer
 
 class Known:
     def __init__(self, case, labels, recipe="default", box=WHOLE, far_side_healthy=False, **overrides):
-        marked = classes.case_marks(case, labels, load_recipe(recipe, overrides), box, far_side_healthy=far_side_healthy)
+        marked = classes.case_marks(
+            case, labels, load_recipe(recipe, overrides), box, far_side_healthy=far_side_healthy
+        )
         self.allowed = classes.allowed_classes(torch.from_numpy(marked.marks)[None])[0].numpy()
         self.may_be_lesion, self.absent = self.allowed[Tissue.LESION], marked.absent
         self.lesion_free = marked.marks & classes.KNOWN_NOT_LESION > 0
