@@ -31,13 +31,12 @@ json.dump([metrics.auroc, metrics.AP, float(metrics.lesion_TPR_at_FPR(1))], open
 
 
 def compare(inputs: Inputs) -> Iterator[Row | Note]:
-    _write_cases(work := inputs.new_folder())
+    work = inputs.new_folder()
+    _write_cases(work)
     limit = unpacking_seconds(work.glob("*/*"))
     ours = run(CSPCA, "evaluate", "maps", "--truth", "masks", "-o", "out", folder=work)
     peer = run("-c", PEER, folder=work)
-    yield Row(
-        work=f"`cspca evaluate`, {CASES} cases", ours=ours.seconds, peer=peer.seconds, target=2, aim=5, limit=limit
-    )
+    yield Row(work=f"`cspca evaluate`, {CASES} cases", ours=ours.seconds, peer=peer.seconds, target=2, limit=limit)
     metrics, expected = (json.loads((work / file).read_text()) for file in ("out/metrics.json", "peer.json"))
     gap = np.abs(np.subtract([metrics[name] for name in ("auroc", "ap", "sensitivity_at_1fp")], expected)).max()
     yield Note(f"AUROC, AP and sensitivity at 1 FP differ from picai_eval's by at most {gap:.1g}.", bool(gap < 1e-6))
