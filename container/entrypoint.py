@@ -10,6 +10,8 @@ import sys
 from cspca.challenge.layout import INPUT, OUTPUT, model_in_use
 from cspca.errors import CspcaError, InputError
 
+COMMANDS = ("predict", "review", "demo", "container")
+
 
 def main() -> None:
     if len(sys.argv) == 1:
@@ -25,6 +27,12 @@ def main() -> None:
     names_model = any(argument.partition("=")[0] == "--model" for argument in sys.argv)
     if sys.argv[1] in ("predict", "demo") and not names_model:
         sys.argv.insert(2, f"--model={model_in_use()}")
+
+    if not sys.argv[1].startswith("-") and sys.argv[1] not in COMMANDS:
+        raise CspcaError(
+            f"The image has no command {sys.argv[1]}, only {', '.join(COMMANDS)}. "
+            'To prepare, train or evaluate, run pip install ".[train]" in a cspca checkout.'
+        )
 
     from cspca import cli
 

@@ -5,6 +5,7 @@ import pytest
 
 from container import entrypoint
 from cspca import cli
+from cspca.errors import CspcaError
 
 
 @pytest.fixture
@@ -38,3 +39,13 @@ def test_arguments_are_the_cspca_command(start, phantom_job):
     assert start(phantom_job, "predict", "--model", "own") == ["predict", "--model", "own"]
     assert start(phantom_job, "demo", "--model=own") == ["demo", "--model=own"]
     assert start(phantom_job, "demo") == ["demo", "--model=mounted"]
+
+
+def test_every_command_of_the_inference_package_is_passed_on_and_no_other(start, tmp_path):
+    for command in cli.app.registered_commands:
+        name = command.name or command.callback.__name__
+        if command.callback.__module__.startswith("cspca."):
+            assert start(tmp_path, name)[0] == name
+        else:
+            with pytest.raises(CspcaError, match=r"pip install \"\.\[train\]\""):
+                start(tmp_path, name)

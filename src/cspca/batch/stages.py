@@ -11,6 +11,7 @@ import SimpleITK as sitk
 
 from cspca.batch.clashes import refuse_another_exam
 from cspca.imaging.exam import Exam
+from cspca.imaging.scans import Scan
 from cspca.imaging.working import WorkingExam
 from cspca.model.training_exams import TrainingExams
 from cspca.pipeline.alignment import aligned
@@ -21,8 +22,6 @@ from cspca.writers.folder import write_case
 from cspca.writers.result import Result
 
 if TYPE_CHECKING:
-    from pydicom import Dataset
-
     from cspca.detector import Detector
 
 
@@ -61,7 +60,6 @@ class Prepared:
 
     exam: Exam
     working: WorkingExam
-    t2w_datasets: tuple[Dataset, ...]
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,6 @@ class Predicted:
     job: Job
     prediction: Prediction
     trained_on: bool | None
-    t2w_datasets: tuple[Dataset, ...]
 
 
 def read(job: Job) -> Prepared:
@@ -79,7 +76,7 @@ def read(job: Job) -> Prepared:
     case = job.source.read(allow_doubts=job.options.allow_doubts)
     refuse_another_exam(job.destination, case)
     exam = aligned(case.exam)
-    return Prepared(exam, to_working_grid(exam, job.spacing), case.t2w_datasets)
+    return Prepared(exam, to_working_grid(exam, job.spacing))
 
 
 def predict(detector: Detector, training: TrainingExams, job: Job, case: Prepared) -> Predicted:
@@ -87,7 +84,7 @@ def predict(detector: Detector, training: TrainingExams, job: Job, case: Prepare
     if not job.options.allow_doubts:
         prediction.refuse_if_doubted()
     trained_on = training.trained_on(case.working.voxel_hash, detector.identity.folds, names=_patient_names(job.source))
-    return Predicted(job, prediction, trained_on, case.t2w_datasets)
+    return Predicted(job, prediction, trained_on)
 
 
 def write(case: Predicted) -> Result:
@@ -98,7 +95,7 @@ def write(case: Predicted) -> Result:
         case.prediction,
         case=job.source.name,
         inputs=job.source.choices,
-        t2w_datasets=case.t2w_datasets,
+        t2w_datasets=job.source.scans[Scan.T2W].datasets(),
         patient=job.source.identity if job.options.identify else None,
         probabilities=job.options.probabilities,
         trained_on=case.trained_on,

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import highdicom as hd
 from highdicom import sr
+from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
@@ -50,7 +51,7 @@ def measurement_report(
     )
 
 
-def _group(segment: Segment, result: Result, source: Source, seg: hd.seg.Segmentation) -> sr.ContentItem:
+def _group(segment: Segment, result: Result, source: Source, seg: hd.seg.Segmentation) -> Dataset:
     lesion = segment.lesion
     series = sr.SourceSeriesForSegmentation(source.instances[0].SeriesInstanceUID)
     (group,) = sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
@@ -109,7 +110,7 @@ def _case_texts(result: Result) -> list[sr.ContentItem]:
     return [sr.TextContentItem(name, text, CONTAINS) for name, text in texts]
 
 
-def _container(name: Code, items: Sequence[sr.ContentItem]) -> sr.ContainerContentItem:
+def _container(name: Code, items: Sequence[Dataset]) -> sr.ContainerContentItem:
     container = sr.ContainerContentItem(name, relationship_type=CONTAINS)
     container.ContentSequence = sr.ContentSequence(items)
     return container
