@@ -34,13 +34,13 @@ def join_models(models: Sequence[str | PathLike[str]], output: str | PathLike[st
     members: list[Member] = []
     weights: dict[int, Path] = {}
     for folder, manifest in zip(folders, manifests, strict=True):
-        of_other_models = set(provenance.voxel_hashes) - set(manifest.provenance.voxel_hashes)
+        unseen = _known_to_be_unseen(manifest.provenance, among=provenance)
         for member in manifest.members:
             read_weights(folder, member)  # so that a damaged file is named where it lies
             fold = len(members)
             weights[fold] = folder / member.file
             graph = graphs.index(manifest.graphs[member.graph])
-            held_out = tuple(sorted(of_other_models.union(member.held_out)))
+            held_out = tuple(sorted(unseen.union(member.held_out)))
             members.append(replace(member, fold=fold, graph=graph, file=f"fold-{fold}.safetensors", held_out=held_out))
 
     first = manifests[0]
@@ -73,6 +73,11 @@ def _check(folders: Sequence[Path], manifests: Sequence[Manifest]) -> None:
         if shared:
             raise ModelError(f"{folder} has the same networks as {shared[0]}, which would vote twice: leave one out.")
         owners |= {member.sha256: folder for member in manifest.members}
+
+
+def _known_to_be_unseen(provenance: Provenance, *, among: Provenance) -> set[str]:
+    """The other models' exams that a model did not train on. One with unhashed exams may have trained on any."""
+    return set() if provenance.unhashed_exams else set(among.voxel_hashes) - set(provenance.voxel_hashes)
 
 
 def _joined_provenance(first: Provenance, second: Provenance) -> Provenance:
