@@ -58,11 +58,11 @@ def test_a_scribbled_slice_leaves_open_the_gland_its_margin_and_the_scribbles_re
     assert not known.allowed[Tissue.BACKGROUND][GLAND].any() and not known.allowed[Tissue.GLAND][~GLAND].any()
 
 
-def test_with_nothing_but_scribbles_the_far_side_of_a_scribbled_slice_is_presumed_healthy():
+def test_with_nothing_but_scribbles_the_far_side_of_a_scribbled_slice_counts_as_healthy():
     known = Known(SCRIBBLED, ONE_POINT, far_side_healthy=True)
     far_side = GLAND & ~ball(POINT, classes.FAR_SIDE_MM) & (np.arange(len(GLAND)) == POINT[0])[:, None, None]
     np.testing.assert_array_equal(known.only(Tissue.GLAND), far_side)
-    assert far_side.any() and not known.lesion_free.any()
+    assert far_side.any() and known.lesion_free[far_side].all()
 
 
 def test_hard_negatives_come_only_from_slices_without_lesion():

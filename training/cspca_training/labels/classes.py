@@ -36,7 +36,7 @@ NOT_LESION = KNOWN_NOT_LESION | PRESUMED_NOT_LESION
 RULED_OUT_BY = {Tissue.BACKGROUND: IN_GLAND | LESION, Tissue.GLAND: OUTSIDE_GLAND | LESION, Tissue.LESION: NOT_LESION}
 
 FAR_SIDE_MM = 24.0
-"""Hardly any of a real lesion lies farther than this from a scribble in it."""
+"""With a scribble on each slice, 0.02 % of PI-CAI's lesion voxels lie farther than this from all of them."""
 OUTLINE_RIM_MM = 3.0
 """How far readers may disagree on a lesion's outline."""
 INSERTED_MARGIN_MM = 8.0
@@ -104,7 +104,7 @@ def case_marks(case: Case, labels: Labels, recipe: Recipe, box: Box, *, far_side
             marks[unsure] |= _beyond_lesions(marked, extent, case, recipe, box, outlined=outlined)[unsure]
         if far_side_healthy:
             far_side = ~_grown(marked, max(FAR_SIDE_MM, recipe.scribble_reach_mm), case).within(box)
-            marks[far_side & with_lesion[:, None, None]] |= PRESUMED_NOT_LESION
+            marks[far_side & with_lesion[:, None, None]] |= KNOWN_NOT_LESION
     marks[labels.benign.within(box)] |= KNOWN_NOT_LESION
     marks[lesion] = LESION
 

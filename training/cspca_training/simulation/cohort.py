@@ -28,7 +28,7 @@ from cspca.system.workers import Workers
 from cspca.writers.maps import write_volume
 from cspca.writers.table import Cell, write_table
 from cspca_training.labels import picai_labels
-from cspca_training.labels.labelling import CaseLabels, patient_of
+from cspca_training.labels.labelling import CaseLabels
 from cspca_training.simulation.anatomy import Anatomy, draw_anatomy, read_anatomy
 from cspca_training.simulation.plan import (
     MEDIAN_VOLUME_ML,
@@ -58,7 +58,7 @@ class _Job:
     labels: CaseLabels | None
 
     def image(self, suffix: str) -> Path:
-        return self.cohort / "images" / patient_of(self.case.name) / f"{self.case.name}_{suffix}.mha"
+        return self.cohort / "images" / self.case.patient / f"{self.case.name}_{suffix}.mha"
 
     @property
     def done(self) -> bool:

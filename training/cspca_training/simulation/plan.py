@@ -10,7 +10,7 @@ from msgspec import Struct
 from cspca.errors import InputError
 from cspca.imaging.clinical import Clinical
 from cspca.system.storage import read_versioned
-from cspca_training.labels.labelling import CaseLabels, patient_of
+from cspca_training.labels.labelling import CaseLabels
 from cspca_training.simulation.priors import PRIORS
 from cspca_training.simulation.styles import Scanner
 
@@ -28,6 +28,11 @@ class SimulatedCase(Struct, frozen=True, kw_only=True):
     scanner: Scanner
     clinical: Clinical
 
+    @property
+    def patient(self) -> str:
+        """Cases are named as in PI-CAI: `<patient>_<study>`."""
+        return self.name.partition("_")[0]
+
 
 class CohortPlan(Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
@@ -38,7 +43,7 @@ class CohortPlan(Struct, frozen=True, kw_only=True):
 
     @property
     def patients(self) -> set[str]:
-        return {patient_of(case.name) for case in self.cases}
+        return {case.patient for case in self.cases}
 
 
 def is_simulated(path: Path) -> bool:
