@@ -9,10 +9,11 @@ from cspca.imaging.geometry import Geometry, Region
 from cspca.system.quiet import import_quietly
 from cspca_training.dataset import Annotation
 from cspca_training.evaluation.bootstrap import Bootstrap
-from cspca_training.evaluation.gland import compare_glands
+from cspca_training.evaluation.gland import GlandAgreement, compare_glands
 from cspca_training.evaluation.matching import Detection, Match, match_lesions, match_scribbles
 from cspca_training.evaluation.metrics import EvaluatedCase, Metric, Metrics
 from cspca_training.evaluation.paired import PairedComparison, Verdict
+from cspca_training.evaluation.weighted import weighted_metrics
 
 SHAPE = (6, 32, 32)
 
@@ -112,6 +113,28 @@ def test_the_bootstrap_keeps_a_patients_exams_together():
     assert (narrow.interval(Metric.MAX_SENSITIVITY).low, narrow.interval(Metric.MAX_SENSITIVITY).high) == (0.5, 0.5)
     assert wide.interval(Metric.MAX_SENSITIVITY).low < 0.5 < wide.interval(Metric.MAX_SENSITIVITY).high
     assert (wide.interval(Metric.AUROC), few.interval(Metric.MAX_SENSITIVITY)) == (None, None)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_bootstraps_own_arithmetic_equals_picai_evals_on_each_sample():
+    rng = np.random.default_rng(0)
+    cases = []
+    for annotation in [Annotation.MASK, Annotation.SCRIBBLES, Annotation.NEGATIVE, Annotation.POSITIVE] * 4:
+        lesions = [
+            Match(True, score / 4) for score in rng.integers(4, size=2 * (annotation is not Annotation.NEGATIVE))
+        ]
+        false_positives = [Match(False, score / 4) for score in rng.integers(1, 4, size=rng.integers(4))]
+        matches = (*lesions, *false_positives) if annotation.locates_lesions else None
+        gland = GlandAgreement(dice=rng.random(), hausdorff_mm=rng.choice([None, 3.0, 5.0]))
+        cases.append(replace(case([], rng.integers(4) / 4, annotation), matches=matches, gland=gland))
+    weights = rng.poisson([[1.0]] * 20 + [[0.2]] * 20, (40, len(cases)))
+
+    samples = weighted_metrics(cases, weights.astype(float))
+
+    for number, counts in enumerate(weights):
+        sample = Metrics([each for each, count in zip(cases, counts, strict=True) for _ in range(count)])
+        expected = np.array([sample[metric] for metric in Metric], dtype=float)
+        assert [samples[metric][number] for metric in Metric] == pytest.approx(expected, nan_ok=True)
 
 
 def scribbled_site(*, found, count=12):

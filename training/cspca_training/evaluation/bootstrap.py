@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import sklearn
 from msgspec import Struct
 
 from cspca.imaging.geometry import Floats
 from cspca_training.dataset import Annotation
 from cspca_training.evaluation.metrics import GLAND_METRICS, TOUCH_METRICS, EvaluatedCase, Metric, Metrics
+from cspca_training.evaluation.weighted import weighted_metrics, weighted_roc
 
 ROUNDS = 1000
+ROUNDS_A_BLOCK = 100
 PERCENTILES = (2.5, 97.5)
 FEWEST_CASES = 10
 """An interval that rests on fewer cases than this, of any kind that it needs, would be too narrow. None is given."""
@@ -44,17 +45,18 @@ class Bootstrap:
 
     @classmethod
     def of(cls, metrics: Metrics, *, rounds: int = ROUNDS) -> Self:
-        values: dict[Metric, list[float | None]] = {
-            metric: [] for metric in metrics.defined if _scarcest(metrics, metric) >= FEWEST_CASES
-        }
+        wanted = [metric for metric in metrics.defined if _scarcest(metrics, metric) >= FEWEST_CASES]
+        values: dict[Metric, list[float]] = {metric: [] for metric in wanted}
         curves = []
-        with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-            for sample in _samples(metrics.cases, rounds if values else 0):
-                for metric, column in values.items():
-                    column.append(sample[metric])
-                if Metric.AUROC in values and sample.roc:
-                    curves.append(np.interp(BAND_RATES, sample.roc.x, sample.roc.y))
-        return cls({metric: np.array(column, dtype=float) for metric, column in values.items()}, np.array(curves))
+        for weights in _sample_weights(metrics.cases, rounds if wanted else 0):
+            samples = weighted_metrics(metrics.cases, weights)
+            for metric in wanted:
+                values[metric] += samples[metric].tolist()
+            if Metric.AUROC in wanted:
+                roc = weighted_roc(metrics.cases, weights)
+                with_both = ~np.isnan(samples[Metric.AUROC])
+                curves += [np.interp(BAND_RATES, x, y) for x, y in zip(roc.x[with_both], roc.y[with_both], strict=True)]
+        return cls({metric: np.array(column) for metric, column in values.items()}, np.array(curves))
 
     def interval(self, metric: Metric) -> Interval | None:
         return _percentile_interval(self.values[metric]) if metric in self.values else None
@@ -92,12 +94,11 @@ def _scarcest(metrics: Metrics, metric: Metric) -> int:
     return min(marked, negatives) if metric in (Metric.SCORE, Metric.TOUCH_SCORE) else marked
 
 
-def _samples(cases: Sequence[EvaluatedCase], rounds: int) -> Iterator[Metrics]:
-    by_patient: dict[str, list[EvaluatedCase]] = {}
-    for case in cases:
-        by_patient.setdefault(case.patient, []).append(case)
-    patients = [by_patient[patient] for patient in sorted(by_patient)]
+def _sample_weights(cases: Sequence[EvaluatedCase], rounds: int) -> Iterator[Floats]:
+    """How often each round draws each case's patient, in blocks of (rounds, cases)."""
+    patients, patient_of_case = np.unique([case.patient for case in cases], return_inverse=True)
+    chances = np.ones(len(patients)) / max(len(patients), 1)
     generator = np.random.default_rng(0)
-    for _ in range(rounds):
-        draws = generator.integers(len(patients), size=len(patients))
-        yield Metrics([case for draw in draws.tolist() for case in patients[draw]])
+    for done in range(0, rounds, ROUNDS_A_BLOCK):
+        draws = generator.multinomial(len(patients), chances, size=min(ROUNDS_A_BLOCK, rounds - done))
+        yield draws[:, patient_of_case].astype(float)

@@ -26,7 +26,7 @@ def _truth_cells(evaluation: Evaluation, case: EvaluatedCase) -> dict[str, Cell]
         "patient": case.patient,
         "annotation": case.annotation,
         "simulated": labels.simulated,
-        "lesions": marked if _is_matched_by_iou(case) else None,
+        "lesions": marked if case.is_judged_with(Annotation.MASK) else None,
         "scribbles": marked if case.annotation is Annotation.SCRIBBLES else None,
         "cspca": case.positive,
         "pirads": labels.pirads,
@@ -35,7 +35,7 @@ def _truth_cells(evaluation: Evaluation, case: EvaluatedCase) -> dict[str, Cell]
 
 
 def _prediction_cells(evaluation: Evaluation, case: EvaluatedCase) -> dict[str, Cell]:
-    by_iou, matches, gland = _is_matched_by_iou(case), case.matches or (), case.gland
+    by_iou, matches, gland = case.is_judged_with(Annotation.MASK), case.matches or (), case.gland
     result = evaluation.results.get(case.name)
     is_determined = result is None or result.is_determined
     return {
@@ -51,7 +51,3 @@ def _prediction_cells(evaluation: Evaluation, case: EvaluatedCase) -> dict[str, 
         "trained_on": evaluation.trained_on[case.name],
         "error": evaluation.predictions.failures.get(case.name),
     }
-
-
-def _is_matched_by_iou(case: EvaluatedCase) -> bool:
-    return case.matches is not None and case.annotation.is_complete

@@ -73,6 +73,10 @@ class EvaluatedCase(Struct, frozen=True, kw_only=True):
     def positive(self) -> bool:
         return self.annotation is not Annotation.NEGATIVE
 
+    def is_judged_with(self, annotation: Annotation) -> bool:
+        """Whether its candidates count in the lesion-level metrics of the cases that have this annotation."""
+        return self.matches is not None and self.annotation in (annotation, Annotation.NEGATIVE)
+
     @property
     def hits(self) -> int:
         return sum(match.lesion and match.score > 0 for match in self.matches or ())
@@ -94,7 +98,7 @@ class Counts(Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, repr=False)
 class Metrics:
-    """The metrics of a set of cases. A case may be in it more than once, as in a bootstrap sample.
+    """The metrics of a set of cases.
 
     AUROC uses every case. `overlaps` judges the candidates of cases with masks by IoU, and `touches` those of cases
     with scribbles by whether they touch one. Negative cases count in both.
@@ -131,8 +135,7 @@ class Metrics:
         return self._lesion_metrics(Annotation.SCRIBBLES) if self.count(Annotation.SCRIBBLES) else LesionMetrics([])
 
     def _lesion_metrics(self, annotation: Annotation) -> LesionMetrics:
-        cases = (case for case in self.cases if case.annotation in (annotation, Annotation.NEGATIVE))
-        return LesionMetrics([case.matches for case in cases if case.matches is not None])
+        return LesionMetrics([case.matches or () for case in self.cases if case.is_judged_with(annotation)])
 
     @cached_property
     def _roc(self) -> dict[str, Floats] | None:
