@@ -103,6 +103,10 @@ def test_all_that_is_simulated_fades_as_real_lesions_grow_in_number():
     )
 
 
+def test_a_few_samples_without_gland_do_not_fill_the_batches():
+    assert Mix.of(Insertion(), positive_exams=340, healthy=5000, other=5).other < 0.002
+
+
 def test_a_batch_holds_what_its_mix_says(toy):
     recipe = load_recipe("default", {"augment": False, "insertion.even_at": 2})
     sampler = Sampler(Bank.load(toy, toy.cases, recipe, CPU), recipe, size=40)

@@ -24,6 +24,7 @@ from torch import Tensor
 from cspca.imaging.geometry import Box, Mask, Region
 from cspca.imaging.working import Tissue, shape_of
 from cspca_training.dataset import Annotation, Case, GlandSource, Labels
+from cspca_training.labels.grids import without
 from cspca_training.labels.scribbles import scribble_gland, scribble_lesions
 from cspca_training.recipe import Recipe, Strategy
 
@@ -80,28 +81,17 @@ def case_marks(case: Case, labels: Labels, recipe: Recipe, box: Box, *, far_side
     outlined = case.annotation is Annotation.MASK and recipe.scribbles is Strategy.NONE
     marked = marked_lesions(case, labels, recipe)
     lesion, gland = marked.within(box), labels.gland.within(box)
-    with_lesion = (lesion | labels.lesion.within(box)).any(axis=(1, 2))
+    with_lesion = slices_with(lesion | labels.lesion.within(box))
     lesion_free = _lesion_free_slices(case, labels, box) & ~with_lesion
     whole_gland = case.gland_source is not GlandSource.SCRIBBLES
 
-    marks = np.zeros(box.shape, dtype=np.uint8)
-    if not whole_gland:
-        marks[gland] = IN_GLAND | KNOWN_NOT_LESION
-    elif recipe.dense_gland:
-        marks[gland] = IN_GLAND
-    else:
-        circles = _gland_circles(case, labels, recipe).within(box)
-        marks[circles] = IN_GLAND
-        # In a case that was only scribbled, a circle may have landed in lesion that nobody marked.
-        marks[circles & (lesion_free | case.annotation.is_complete)[:, None, None]] |= KNOWN_NOT_LESION
-
+    marks = _gland_marks(case, labels, recipe, box, lesion_free=lesion_free)
     if recipe.dense_gland:
         extent = labels.gland if whole_gland else _reach_of_gland_scribbles(labels.gland, case, box)
         marks[~extent.within(box)] |= OUTSIDE_GLAND
         marks[lesion_free] |= KNOWN_NOT_LESION
         if not lesion_free.all():
-            unsure = ~lesion_free
-            marks[unsure] |= _beyond_lesions(marked, extent, case, recipe, box, outlined=outlined)[unsure]
+            marks[~lesion_free] |= _beyond_lesions(marked, extent, case, recipe, box, outlined=outlined)[~lesion_free]
         if far_side_healthy:
             far_side = ~_grown(marked, max(FAR_SIDE_MM, recipe.scribble_reach_mm), case).within(box)
             marks[far_side & with_lesion[:, None, None]] |= KNOWN_NOT_LESION
@@ -112,9 +102,14 @@ def case_marks(case: Case, labels: Labels, recipe: Recipe, box: Box, *, far_side
         marks[gland] |= GLAND_MASK | (ZONE_KNOWN if labels.peripheral_zone.voxels else 0)
         marks[gland & _peripheral_zone(case, labels).within(box)] |= PERIPHERAL
     absent = np.zeros((box.shape[0], len(Tissue)), dtype=bool)
-    absent[:, Tissue.GLAND] = whole_gland & ~gland.any(axis=(1, 2))
+    absent[:, Tissue.GLAND] = whole_gland & ~slices_with(gland)
     absent[:, Tissue.LESION] = lesion_free
     return CaseMarks(marks=marks, absent=absent, outlined=outlined)
+
+
+def slices_with(voxels: Mask) -> Mask:
+    """(z,) whether each slice of a mask has any voxel."""
+    return np.asarray(voxels.any(axis=(1, 2)))
 
 
 def with_inserted_lesions(marks: Tensor, *, marked: Tensor, distance: Tensor, outlined: bool) -> Tensor:
@@ -173,10 +168,20 @@ def _grown(region: Region, reach_mm: float, case: Case) -> Region:
     return Region(box, ndimage.distance_transform_edt(~region.within(box), steps) <= reach_mm)
 
 
-def _gland_circles(case: Case, labels: Labels, recipe: Recipe) -> Region:
-    gland = labels.gland
-    unmarked = Region.of(gland.mask & ~labels.lesion.within(gland.box), gland.box.start)
-    return scribble_gland(unmarked, seed=_seed(case, recipe), pixel_mm=case.grid.spacing[0])
+def _gland_marks(case: Case, labels: Labels, recipe: Recipe, box: Box, *, lesion_free: Mask) -> NDArray[np.uint8]:
+    """A reader's gland scribbles, the whole gland, or one circle a slice drawn in it."""
+    marks, gland = np.zeros(box.shape, dtype=np.uint8), labels.gland
+    if case.gland_source is GlandSource.SCRIBBLES:
+        marks[gland.within(box)] = IN_GLAND | KNOWN_NOT_LESION
+    elif recipe.dense_gland:
+        marks[gland.within(box)] = IN_GLAND
+    else:
+        unmarked = without(gland, labels.lesion)
+        circles = scribble_gland(unmarked, seed=_seed(case, recipe), pixel_mm=case.grid.spacing[0]).within(box)
+        marks[circles] = IN_GLAND
+        # In a case that was only scribbled, a circle may have landed in lesion that nobody marked.
+        marks[circles & (lesion_free | case.annotation.is_complete)[:, None, None]] |= KNOWN_NOT_LESION
+    return marks
 
 
 def _reach_of_gland_scribbles(scribbles: Region, case: Case, box: Box) -> Region:

@@ -130,8 +130,8 @@ def epoch_length(cases: Sequence[Case], recipe: Recipe) -> int:
     return len(cases) if recipe.view.dimensions == 3 else sum(kept_shape(case, recipe)[0] for case in cases)
 
 
-def _catalogue_entries(slices: CaseSlices, recipe: Recipe, first_row: int) -> dict[str, NDArray[Any]]:
-    """A case's part of each field of the `Catalogue`."""
+def _catalogue_entries(slices: CaseSlices, recipe: Recipe, first_row: int) -> dict[str, Any]:
+    """A case's part, as an array, of each field of the `Catalogue`."""
     depth, neighbours = recipe.patch_shape[0], recipe.view.neighbours
     stacks = sliding_window_view(np.arange(len(slices.scans)), depth + 2 * neighbours)
     predicted = stacks[:, neighbours : neighbours + depth]

@@ -6,8 +6,11 @@ from typing import Self
 from cspca_training.recipes.sections import Insertion
 
 LESION_SHARE = 0.5
-GLAND_SHARE = 0.65
-"""With insertion, how many of the samples without a lesion show lesion-free gland."""
+OTHER_SHARE, MOST_OVERSAMPLING = 0.35, 3.0
+"""With insertion, how many of the samples without a lesion show no healthy gland either, unless such samples are rare.
+
+In 3D nearly every sample shows some gland, and the few that do not must not fill every batch.
+"""
 NAMES = ("simulated lesions", "simulated benign findings", "healthy gland", "real lesions", "no gland or not read")
 
 
@@ -37,7 +40,8 @@ class Mix:
         """
         simulated = insertion.even_at / (insertion.even_at + positive_exams) if insertion else 0.0
         benign = insertion.look_alike_share * simulated if insertion else 0.0
-        gland = GLAND_SHARE if insertion else healthy / max(healthy + other, 1)
+        natural = other / max(healthy + other, 1)
+        gland = 1 - (min(OTHER_SHARE, MOST_OVERSAMPLING * natural) if insertion else natural)
         return cls(
             simulated_lesions=LESION_SHARE * simulated,
             benign_findings=(1 - LESION_SHARE) * gland * benign,

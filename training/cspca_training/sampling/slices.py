@@ -56,13 +56,13 @@ class CaseSlices:
 
     @property
     def shows_lesion(self) -> Mask:
-        return self._marked(classes.LESION).any(axis=(1, 2))
+        return classes.slices_with(self._marked(classes.LESION))
 
     @property
     def shows_healthy_gland(self) -> Mask:
         """(z,) where there is gland that is known not to be lesion."""
         gland = self._marked(classes.GLAND_MASK | classes.IN_GLAND)
-        return (gland & self._marked(classes.KNOWN_NOT_LESION)).any(axis=(1, 2))
+        return classes.slices_with(gland & self._marked(classes.KNOWN_NOT_LESION))
 
     @property
     def has_room(self) -> Mask:
