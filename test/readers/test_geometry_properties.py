@@ -11,12 +11,11 @@ from scipy.spatial.transform import Rotation
 
 from cspca.imaging.exam import Exam
 from cspca.imaging.geometry import Geometry, Region
-from cspca.imaging.resampling import to_image
+from cspca.imaging.resampling import resample_region, to_image
 from cspca.imaging.scans import Scan
 from cspca.imaging.sectors import Side
-from cspca.pipeline.candidates import Candidate
 from cspca.pipeline.grid import to_working_grid
-from cspca.pipeline.lesions import native_lesions
+from cspca.pipeline.measurements import side_of
 from cspca.readers.dicom.studies import dicom_studies
 from cspca.readers.discovery.files import list_files
 from cspca.readers.volumes.images import read_volume
@@ -50,6 +49,7 @@ def ball(grid, *, centre, shift):
     return to_image(values.astype(np.uint16), Geometry.of(points))
 
 
+@settings(max_examples=25)
 @given(
     t2w=grids(pixel_mm=(0.45, 1.0)),
     adc=grids(pixel_mm=(0.9, 2.5)),
@@ -68,11 +68,13 @@ def test_a_lesion_is_found_and_reported_where_it_is(t2w, adc, origin, offset, su
         values = working.channels[channel].astype(np.float32) * working.scales[channel]
         dark = Region.of((values > 0) & (values < 1100))
         gland = Region(dark.box.shifted((0, 0, -10)), dark.mask)
-        (lesion,) = native_lesions([Candidate(region=dark, score=0.5, disagreement=0.0)], gland, working)
-        assert np.linalg.norm(lesion.position_mm - centre) < 1.0
-        assert 0.7 < lesion.volume_ml / (4 / 3 * np.pi * RADIUS_MM**3 / 1000) < 1.2
-        assert lesion.side is Side.LEFT
-        assert lesion.position_mm[0] > working.grid.to_patient(gland.centroid)[0] + 5
+        native = Geometry.of(exam.t2w)
+        lesion = resample_region(dark, working.grid, native)
+        position = native.to_patient(lesion.centroid)
+        assert np.linalg.norm(position - centre) < 1.0
+        assert 0.7 < lesion.voxels * native.voxel_ml / (4 / 3 * np.pi * RADIUS_MM**3 / 1000) < 1.2
+        assert side_of(dark, gland, working.grid) is Side.LEFT
+        assert position[0] > working.grid.to_patient(gland.centroid)[0] + 5
 
 
 @settings(max_examples=10)

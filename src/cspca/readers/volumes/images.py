@@ -141,9 +141,10 @@ def _execute(reader: sitk.ImageFileReader, label: str) -> sitk.Image:
     with _decoding(label):
         image = permitting_rounding(reader.Execute)
         geometry = true_geometry(reader)
-        image.SetDirection(geometry.direction)
-        image.SetOrigin(geometry.origin)
-        image.SetSpacing(geometry.spacing)
+        if geometry != Geometry.of(image):
+            image.SetDirection(geometry.direction)
+            image.SetOrigin(geometry.origin)
+            image.SetSpacing(geometry.spacing)
         if not is_intact(Path(reader.GetFileName()), image):
             raise EOFError
     return image
