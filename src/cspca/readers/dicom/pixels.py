@@ -67,7 +67,8 @@ class SeriesScan:
             raise InputError(f"{self.label} has a file that changed after the search: run this again.")
         try:
             decoder, element = get_decoder(syntax), _pixel_element(content, frame)
-            pixels, _ = decoder.as_array(element.value, pixel_keyword=element.keyword, **frame.pixel_options)
+            options: dict[str, Any] = {**frame.pixel_options, "pixel_keyword": element.keyword}
+            pixels, _ = decoder.as_array(element.value, **options)
         except (NotImplementedError, RuntimeError):
             raise InputError(
                 f"{self.label} is compressed as {syntax.name}, and cannot be decoded: export it uncompressed."
