@@ -201,6 +201,13 @@ def test_an_interrupted_run_changes_nothing_and_is_resumed(cohort, dataset, monk
     assert "Preparing 0 cases" in caplog.text and not resumed.labels(resumed.cases[0]).lesion.voxels
 
 
+def test_a_column_that_a_user_adds_to_the_table_is_kept(cohort, dataset, quickly):
+    heading, *rows = (dataset / "cases.csv").read_text().splitlines()
+    (dataset / "cases.csv").write_text("\n".join([f"{heading},checked", *(f"{row},by me" for row in rows)]))
+    prepare(write_manifest(cohort / "same.csv", *GOOD), dataset)
+    assert (dataset / "cases.csv").read_text().count("by me") >= len(GOOD)
+
+
 @pytest.mark.parametrize("name", ["dataset.json", "cases.csv"])
 def test_a_users_own_files_are_not_written_over(name, cohort, tmp_path):
     (tmp_path / name).write_text("mine")
