@@ -211,7 +211,9 @@ def test_folders_with_nothing_to_pair_are_refused(maps, masks, tmp_path):
     with pytest.raises(InputError, match="holds no predictions"):
         evaluate(tmp_path / "absent", masks)
     with pytest.raises(InputError, match="holds no labels"):
-        evaluate(maps, tmp_path / "absent")
+        evaluate(maps, tmp_path)
+    with pytest.raises(InputError, match=r"biopsy\.csv does not exist"):
+        evaluate(maps, tmp_path / "biopsy.csv")
     with pytest.raises(InputError, match="give them the same names"):
         evaluate(maps, write_dataset(tmp_path / "others", first=7, count=1).folder)
 

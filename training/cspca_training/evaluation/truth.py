@@ -60,6 +60,8 @@ class GroundTruth:
 
 def open_labels(folder: Path, legend: Legend = NO_LEGEND) -> GroundTruth:
     """The truth in a prepared data set, a `picai_labels` checkout or a folder of masks."""
+    if not folder.exists():
+        raise InputError(f"{folder} does not exist: check the path after --truth.")
     if (folder / INDEX_NAME).is_file() and (folder / "cases").is_dir():
         dataset = Dataset.open(folder)
         return GroundTruth(path=folder, cases={case.name: _prepared(dataset, case) for case in dataset.cases})
