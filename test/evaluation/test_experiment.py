@@ -20,7 +20,7 @@ from cspca_training.experiment import running
 from cspca_training.experiment.findings import Tally, findings
 from cspca_training.experiment.names import BOX_LABELS
 from cspca_training.experiment.plan import NamedSet, plan_experiment
-from cspca_training.experiment.results import Cell, read_row, read_rows, row_path
+from cspca_training.experiment.results import ROW_METRICS, Cell, read_row, read_rows, row_path
 from cspca_training.experiment.set_tables import printed, tabulate
 from cspca_training.experiment.sweep import paper_grid
 from cspca_training.experiment.tables import write_tables
@@ -144,9 +144,9 @@ def test_entries_are_the_mean_and_spread_over_folds_with_the_ensemble_in_bracket
     (row,) = read_rows(finished)
     outside = row.sets["p158"]
     first, second, ensemble = (
-        replace(outside.ensemble, metrics=dict.fromkeys(Metric, value)) for value in (0.25, 0.75, 0.875)
+        replace(outside.ensemble, metrics=dict.fromkeys(ROW_METRICS, value)) for value in (0.25, 0.75, 0.875)
     )
-    undefined = replace(first, metrics=dict.fromkeys(Metric))
+    undefined = replace(first, metrics=dict.fromkeys(ROW_METRICS))
     outside = replace(outside, folds={0: first, 1: second, 2: undefined}, ensemble=ensemble)
     rows = [
         replace(row, sets=row.sets | {"p158": outside}),
