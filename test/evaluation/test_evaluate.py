@@ -218,11 +218,14 @@ def test_folders_with_nothing_to_pair_are_refused(maps, masks, tmp_path):
         evaluate(maps, write_dataset(tmp_path / "others", first=7, count=1).folder)
 
 
-def test_it_says_when_the_model_trained_on_scored_exams(dataset, tmp_path):
+def test_exams_that_the_model_trained_on_are_left_out(dataset, tmp_path):
     model = manifest(trained_on=["1_1", "2_2"], held_out=["2_2"])
     report = evaluate(write_made_by(model, tmp_path / "out"), dataset.folder)
-    assert report.trained_on == ["1_1"]
-    assert "trained on the patients of 1 of 4 cases" in str(report)
+    assert (report.trained_on, report.counts.cases, report.counts.hits, report.not_predicted) == (["1_1"], 3, 0, [])
+    assert "trained on the patients of 1 of 4 cases (1_1), so they are left out" in str(report)
+
+    report = evaluate(write_made_by(manifest(trained_on=CASES), tmp_path / "all"), dataset.folder)
+    assert "these figures do not measure it" in report.warnings[0]
 
     write_made_by(model, tmp_path / "out", manifest_there=replace(model, name="another"))
     assert "It is unknown whether the model was trained" in evaluate(tmp_path / "out", dataset.folder).warnings[0]
@@ -311,7 +314,7 @@ def test_a_cropped_slicer_segmentation_is_a_mask(maps, masks):
 def test_it_speaks_of_flattery_only_where_checkpoints_competed(chosen_by_score, dataset, tmp_path):
     model = manifest(trained_on=CASES, held_out=CASES)
     model = replace(model, members=(replace(model.members[0], chosen_by_score=chosen_by_score),))
-    assert ("flatters" in str(evaluate(write_made_by(model, tmp_path / "out"), dataset.folder))) is chosen_by_score
+    assert ("checkpoints" in str(evaluate(write_made_by(model, tmp_path / "out"), dataset.folder))) is chosen_by_score
 
 
 def test_a_comparison_says_when_only_one_model_had_psa_density(out, dataset, tmp_path):

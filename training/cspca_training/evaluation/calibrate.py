@@ -17,11 +17,12 @@ from cspca_training.evaluation.biopsies import open_biopsies
 from cspca_training.evaluation.bootstrap import Bootstrap
 from cspca_training.evaluation.caveats import coverage_caveats
 from cspca_training.evaluation.console import RATE_HEADINGS, aligned, rate_cell
+from cspca_training.evaluation.evaluation import Evaluation
+from cspca_training.evaluation.folders import evaluate_folders
 from cspca_training.evaluation.metrics import EvaluatedCase, Metric, Metrics
 from cspca_training.evaluation.operating_points import OperatingPoint, Predictor
-from cspca_training.evaluation.pairing import Evaluation, evaluate_folders
 from cspca_training.evaluation.predictions import open_predictions
-from cspca_training.evaluation.wording import counted, some, with_interval
+from cspca_training.evaluation.wording import with_interval
 from cspca_training.train.calibration import LEAST_OF_EACH_CLASS, ScoredExam, fit_calibration
 from cspca_training.train.model_folder import require_unused, write_model
 from cspca_training.train.threshold import fit_threshold
@@ -148,7 +149,7 @@ def _scored_exam(evaluation: Evaluation, case: EvaluatedCase) -> ScoredExam:
 def _fit_probability(exams: Sequence[ScoredExam], evaluation: Evaluation) -> Calibration:
     positives = sum(exam.positive for exam in exams)
     if min(positives, len(exams) - positives) < LEAST_OF_EACH_CLASS:
-        unseen = " that the model was not trained on" if any(evaluation.trained_on.values()) else ""
+        unseen = " that the model was not trained on" if evaluation.training_cases else ""
         raise InputError(
             f"{evaluation.truth.path} gives {positives} scored exams with csPCa and {len(exams) - positives} "
             f"without{unseen}, and calibration needs {LEAST_OF_EACH_CLASS} of each: collect more."
@@ -196,9 +197,6 @@ def _evidence(point: OperatingPoint, sensitivity: float, *, simulated: bool) -> 
 def _warnings(evaluation: Evaluation, exams: Sequence[ScoredExam], sensitivity: float) -> Iterator[str]:
     if evaluation.simulated:
         yield "The exams are simulated, so this calibration does not hold for real ones."
-    seen = [name for name, trained in evaluation.trained_on.items() if trained]
-    if seen:
-        yield f"Left out, as the model was trained on their patients: {counted(len(seen), 'case')} ({some(seen)})."
     yield from coverage_caveats(evaluation)
     scores = [exam.top_score for exam in exams if exam.positive]
     if fmean(score > 0 for score in scores) < sensitivity:

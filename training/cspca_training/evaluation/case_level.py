@@ -7,9 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cspca_training.evaluation.bootstrap import Bootstrap, Interval
+from cspca_training.evaluation.evaluation import Evaluation
 from cspca_training.evaluation.metrics import EvaluatedCase, Metric, Metrics
 from cspca_training.evaluation.operating_points import SHOWN_PRECISION, OperatingPoint, Predictor, threshold_reaching
-from cspca_training.evaluation.pairing import Evaluation
 
 AIMED_SENSITIVITIES = (0.95, 0.9, 0.8)
 USUAL_THRESHOLDS = {Predictor.PIRADS: (3.0, 4.0), Predictor.PSA_DENSITY: (0.1, 0.15, 0.2)}

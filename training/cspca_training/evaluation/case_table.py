@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from cspca.writers.table import Cell
 from cspca_training.dataset import Annotation
+from cspca_training.evaluation.evaluation import Evaluation
 from cspca_training.evaluation.metrics import EvaluatedCase
-from cspca_training.evaluation.pairing import Evaluation
 
 PREFIXES = ("", "other_")
 

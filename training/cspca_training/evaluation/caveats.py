@@ -5,13 +5,16 @@ from collections.abc import Collection, Iterator
 from cspca.challenge.submission import PREVALENCE
 from cspca_training.dataset import Annotation
 from cspca_training.evaluation.bootstrap import FEWEST_CASES
-from cspca_training.evaluation.pairing import Evaluation
+from cspca_training.evaluation.evaluation import Evaluation
 from cspca_training.evaluation.wording import MOST_NAMES, counted, some
 
 
 def coverage_caveats(evaluation: Evaluation) -> Iterator[str]:
     """The cases and rows that were not scored in the ordinary way."""
-    truth = evaluation.truth
+    truth, withheld = evaluation.truth, evaluation.withheld
+    if withheld:
+        share = f"{len(withheld)} of {len(withheld) + len(evaluation.names)} cases"
+        yield f"A model was trained on the patients of {share} ({some(withheld)}), so they are left out."
     if truth.is_sheet:
         missed = [name for name in evaluation.unanswered if truth.cases[name].annotation is Annotation.POSITIVE]
         yield from _listed(
@@ -74,13 +77,13 @@ def _listed(treatment: str, names: Collection[str]) -> Iterator[str]:
 
 
 def _training_caveats(evaluation: Evaluation) -> Iterator[str]:
-    seen = [name for name, trained in evaluation.trained_on.items() if trained]
-    if seen:
+    seen = evaluation.training_cases
+    if seen and not evaluation.withheld:
         yield (
-            f"The model was trained on the patients of {len(seen)} of {len(evaluation.names)} cases ({some(seen)}), so "
-            "these figures do not measure it: score other patients, or out-of-fold predictions."
+            f"The model was trained on the patients of {len(seen)} of {len(seen)} cases ({some(seen)}), so these "
+            "figures do not measure it: score other patients, or out-of-fold predictions."
         )
     unknown = [name for name in evaluation.results if evaluation.trained_on[name] is None]
     yield from _listed("It is unknown whether the model was trained on these exams", unknown)
-    if not seen and any(evaluation.predictions.chose_on(case.name, case.patient) for case in evaluation.metrics.cases):
+    if any(evaluation.predictions.chose_on(case.name, case.patient) for case in evaluation.metrics.cases):
         yield "The checkpoints were chosen by their score on these cases, which flatters the figures."

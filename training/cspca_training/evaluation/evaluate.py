@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from cspca.readers.tables.sheets import is_table
 from cspca_training.evaluation.biopsies import open_biopsies
 from cspca_training.evaluation.bootstrap import ROUNDS, Bootstrap
+from cspca_training.evaluation.folders import evaluate_folders
 from cspca_training.evaluation.output import check_output, write_output
-from cspca_training.evaluation.pairing import evaluate_folders
 from cspca_training.evaluation.predictions import open_predictions
 from cspca_training.evaluation.report import Report, compare_folders
 from cspca_training.evaluation.truth import open_labels

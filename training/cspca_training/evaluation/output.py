@@ -16,8 +16,8 @@ from cspca_training.evaluation.bootstrap import Bootstrap
 from cspca_training.evaluation.case_level import clinical_predictors
 from cspca_training.evaluation.case_table import case_rows
 from cspca_training.evaluation.charts import png_bytes
+from cspca_training.evaluation.evaluation import Evaluation
 from cspca_training.evaluation.page import PAGE_NAME, render_page
-from cspca_training.evaluation.pairing import Evaluation
 from cspca_training.evaluation.plots import calibration_plot, froc_plot, precision_recall_plot, roc_plot
 from cspca_training.evaluation.report import Report
 

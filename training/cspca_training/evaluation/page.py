@@ -12,8 +12,8 @@ from jinja2 import Environment, StrictUndefined
 from cspca.model.calibration import LikelihoodKind
 from cspca.writers.result import DISCLAIMER
 from cspca_training.evaluation import console
+from cspca_training.evaluation.evaluation import Evaluation
 from cspca_training.evaluation.metrics import EvaluatedCase
-from cspca_training.evaluation.pairing import Evaluation
 from cspca_training.evaluation.report import Report
 from cspca_training.evaluation.wording import with_interval
 
@@ -79,7 +79,7 @@ def _case_row(evaluation: Evaluation, case: EvaluatedCase, out: Path) -> _CaseRo
 
 def _left_out(evaluation: Evaluation) -> dict[str, str]:
     """The predicted cases that are in no figure, and why."""
-    reasons = dict(evaluation.unlabelled)
+    reasons = dict(evaluation.unlabelled) | dict.fromkeys(evaluation.withheld, "A model was trained on its patient.")
     for name in evaluation.unanswered:
         result = evaluation.predictions.results.get(name)
         flags = " ".join(result.flags) if result and not result.is_determined else "The other model did not score it."

@@ -11,11 +11,11 @@ from cspca_training.evaluation.bootstrap import Bootstrap, Interval
 from cspca_training.evaluation.case_level import Comparator, clinical_predictors, missed_cases, operating_points
 from cspca_training.evaluation.caveats import comparison_caveats, coverage_caveats, validity_caveats
 from cspca_training.evaluation.console import report_lines
+from cspca_training.evaluation.evaluation import Evaluation
 from cspca_training.evaluation.metrics import GLAND_METRICS, TOUCH_METRICS, Counts, Metric, Metrics
 from cspca_training.evaluation.operating_points import OperatingPoint, Predictor
 from cspca_training.evaluation.paired import PairedComparison
-from cspca_training.evaluation.pairing import Evaluation
-from cspca_training.evaluation.wording import basis
+from cspca_training.evaluation.wording import basis, counted
 
 FORMAT_VERSION = 2
 
@@ -127,7 +127,7 @@ class Report(Struct, frozen=True, kw_only=True):
             truth=str(evaluation.truth.path),
             models=evaluation.models,
             simulated_cases=len(evaluation.simulated),
-            trained_on=[name for name, trained in evaluation.trained_on.items() if trained],
+            trained_on=evaluation.training_cases,
             failed=evaluation.failures,
             undetermined=evaluation.undetermined,
             unlabelled=dict(evaluation.unlabelled),
@@ -144,7 +144,8 @@ class Report(Struct, frozen=True, kw_only=True):
     def __repr__(self) -> str:
         shown = [metric for metric in (Metric.AUROC, Metric.AP, Metric.TOUCH_AP) if metric in self.basis]
         values = [f"{metric}={getattr(self, metric):.3f}" for metric in shown]
-        return f"Report({', '.join([f'{self.counts.cases} cases', *values, f'{len(self.warnings)} warnings'])})"
+        cases, warnings = counted(self.counts.cases, "case"), counted(len(self.warnings), "warning")
+        return f"Report({', '.join([cases, *values, warnings])})"
 
 
 class FolderComparison(PairedComparison, frozen=True, kw_only=True):

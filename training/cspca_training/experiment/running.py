@@ -11,8 +11,8 @@ from cspca.errors import InputError
 from cspca.system.hardware import Device, device_name, select_device
 from cspca.system.storage import write_json
 from cspca_training.dataset import Dataset
+from cspca_training.evaluation.folders import evaluate_folders
 from cspca_training.evaluation.metrics import Metrics
-from cspca_training.evaluation.pairing import evaluate_folders
 from cspca_training.evaluation.predictions import open_predictions
 from cspca_training.evaluation.scoring import score_case
 from cspca_training.evaluation.truth import open_labels

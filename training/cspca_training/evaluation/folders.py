@@ -1,15 +1,15 @@
-"""Pairing a folder of predictions with the truth, by case name, so that every case is accounted for."""
+"""Pairing a folder of predictions with the truth by case name, and scoring each pair."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 
 from cspca.challenge.submission import PREVALENCE
 from cspca.errors import InputError
 from cspca.system.hardware import allowed_cores
-from cspca.writers.result import Result
 from cspca_training.dataset import Annotation
+from cspca_training.evaluation.evaluation import Evaluation
 from cspca_training.evaluation.gland import GlandAgreement, compare_glands
 from cspca_training.evaluation.metrics import EvaluatedCase, Metrics
 from cspca_training.evaluation.predictions import PredictionFolder, StoredPrediction
@@ -22,64 +22,6 @@ from cspca_training.labels.masks import read_gland_mask
 
 MOST_THREADS = 8
 """Each holds a few whole volumes."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Evaluation:
-    """One folder of predictions against the truth.
-
-    Attributes:
-        unlabelled: For each case that the model was given and that has no usable truth, why not.
-        unanswered: The labelled cases that are left out for want of a likelihood. Only a biopsy sheet has any.
-    """
-
-    predictions: PredictionFolder
-    truth: GroundTruth
-    metrics: Metrics
-    unlabelled: Mapping[str, str]
-    unanswered: Sequence[str]
-
-    @cached_property
-    def names(self) -> list[str]:
-        """The cases that the metrics rest on."""
-        return [case.name for case in self.metrics.cases]
-
-    @property
-    def failures(self) -> dict[str, str]:
-        """The labelled cases that have no prediction, and why."""
-        failures = self.predictions.failures
-        return {name: failures[name] for name in (*self.names, *self.unanswered) if name in failures}
-
-    @property
-    def undetermined(self) -> list[str]:
-        """The labelled cases for which the model gave no likelihood."""
-        stored = self.predictions.cases
-        return [name for name in (*self.names, *self.unanswered) if name in stored and not stored[name].is_determined]
-
-    @property
-    def not_predicted(self) -> list[str]:
-        """The labelled cases that are no part of this test."""
-        return sorted(self.truth.cases.keys() - {*self.unlabelled, *self.unanswered, *self.names})
-
-    @cached_property
-    def results(self) -> dict[str, Result]:
-        """The results that the metrics rest on. The folder may hold others."""
-        return {name: self.predictions.results[name] for name in self.names if name in self.predictions.results}
-
-    @property
-    def models(self) -> list[str]:
-        return sorted({str(result.model) for result in self.results.values()})
-
-    @property
-    def simulated(self) -> list[str]:
-        return [name for name in self.names if self.truth.cases[name].simulated]
-
-    @cached_property
-    def trained_on(self) -> dict[str, bool | None]:
-        """For each case, whether the model had trained on it or on another of these exams of its patient."""
-        exams = {case.name: self.predictions.trained_on(case.name, case.patient) for case in self.metrics.cases}
-        patients = {case.patient for case in self.metrics.cases if exams[case.name]}
-        return {case.name: case.patient in patients or exams[case.name] for case in self.metrics.cases}
 
 
 def evaluate_folders(folders: Sequence[PredictionFolder], truth: GroundTruth, *, subset: bool) -> list[Evaluation]:
@@ -97,7 +39,21 @@ def evaluate_folders(folders: Sequence[PredictionFolder], truth: GroundTruth, *,
         unanswered = {name for name in given & truth.cases.keys() if not all(_answers(each, name) for each in folders)}
     if given & truth.cases.keys() <= unanswered:
         raise InputError(f"{folders[0].path} has no likelihood for {some(unanswered)}: its summary.csv says why.")
-    return [_evaluate_folder(folder, truth, sorted(given - unanswered), sorted(unanswered)) for folder in folders]
+    names = sorted(given - unanswered)
+    return _without_training_cases([_evaluate_folder(folder, truth, names, sorted(unanswered)) for folder in folders])
+
+
+def _without_training_cases(evaluations: list[Evaluation]) -> list[Evaluation]:
+    """Leave out the cases that any of the models was trained on. If that is all of them, the caveats must say so."""
+    seen = {name for evaluation in evaluations for name in evaluation.training_cases}
+    if len(seen) == len(evaluations[0].names):
+        return evaluations
+    return [
+        replace(
+            each, metrics=Metrics([case for case in each.metrics.cases if case.name not in seen]), withheld=sorted(seen)
+        )
+        for each in evaluations
+    ]
 
 
 def _answers(folder: PredictionFolder, name: str) -> bool:
