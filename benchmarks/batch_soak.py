@@ -28,7 +28,7 @@ BROKEN_ONE_IN = 20
 KILLED_AT = (0.15, 0.35, 0.55)
 """The shares of the batch that are done when it is killed."""
 MEMORY_LIMIT_MB, MEMORY_TOLERANCE = 2000, 0.1
-MB_A_CASE = 2
+MB_A_CASE = 3
 
 
 @dataclass(frozen=True)

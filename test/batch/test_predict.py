@@ -14,6 +14,7 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 
+from cspca.batch import stages
 from cspca.batch.output import OutputFolder
 from cspca.errors import CspcaError
 from cspca.imaging.exam import Exam
@@ -177,6 +178,19 @@ def test_a_dicom_export_gets_dicom_results_and_only_the_lookup_says_who_is_who(m
     telling = re.compile(rb"Doe\^|MRN\d\b|19500102")
     leaks = {path.name for path, content in contents(out).items() if telling.search(content)}
     assert (leaks, telling.search(said)) == ({"lookup.csv", *DICOM_FILES}, None)
+
+
+def test_results_are_not_filed_under_a_study_that_replaced_the_one_that_was_read(quick, tmp_path, monkeypatch):
+    export, exam, write = tmp_path / "export", Exam(**small_scans()), stages.write
+    first = write_study(export, exam, study="1")["t2w"][0]
+
+    def replace_and_write(case):
+        write_study(tmp_path / "newer", exam, study="2", tags={"PatientID": "other"})["t2w"][0].replace(first)
+        return write(case)
+
+    monkeypatch.setattr(stages, "write", replace_and_write)
+    assert "changed after the search" in predict(export, tmp_path / "out").stderr
+    assert not list(tmp_path.glob("out/**/*.dcm"))
 
 
 def test_patients_are_named_only_while_that_is_asked_for(quick, tmp_path):

@@ -58,13 +58,23 @@ class SeriesScan:
 
     def datasets(self) -> tuple[Dataset, ...]:
         with self._decoding():
-            return tuple(map(_whole_header, _by_file([frames[0] for frames in self.stack.slices])))
+            return tuple(map(self._whole_header, _by_file([frames[0] for frames in self.stack.slices]).values()))
+
+    def _whole_header(self, frame: Frame) -> Dataset:
+        dataset = dcmread(BytesIO(self._content(frame)), stop_before_pixels=True, force=True)
+        dataset.buffer = None
+        return dataset
+
+    def _content(self, frame: Frame) -> bytes:
+        """A frame's file, which a newer export may have replaced with another patient's."""
+        content = frame.file.read()
+        if frame.pixel_offset and frame.instance_uid.encode() not in content:
+            raise InputError(f"{self.label} has a file that changed after the search: run this again.")
+        return content
 
     def _decode(self, frame: Frame) -> NDArray[Any]:
         """The stored values of a frame's file, as (frames, rows, columns)."""
-        content, syntax = frame.file.read(), frame.pixel_options["transfer_syntax_uid"]
-        if frame.pixel_offset and frame.instance_uid.encode() not in content:
-            raise InputError(f"{self.label} has a file that changed after the search: run this again.")
+        content, syntax = self._content(frame), frame.pixel_options["transfer_syntax_uid"]
         try:
             decoder, element = get_decoder(syntax), _pixel_element(content, frame)
             options: dict[str, Any] = {**frame.pixel_options, "pixel_keyword": element.keyword}
@@ -103,12 +113,6 @@ def _pixel_element(content: bytes, frame: Frame) -> DataElement:
     else:
         dataset = dcmread(stream)
     return next(dataset[tag] for tag in PIXEL_TAGS if tag in dataset)
-
-
-def _whole_header(file: InputFile) -> Dataset:
-    dataset = dcmread(BytesIO(file.read()), stop_before_pixels=True, force=True)
-    dataset.buffer = None
-    return dataset
 
 
 def _rescaled(frame: Frame, decoded: NDArray[Any]) -> NDArray[Any]:
