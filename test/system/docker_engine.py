@@ -41,6 +41,9 @@ def docker_engine():
                 yield variables
             finally:
                 daemon.terminate()
+                daemon.wait()
+                # A container on the host's network leaves this mounted.
+                subprocess.run(["umount", folder / "run/netns/default"], capture_output=True)
 
 
 def _wait_until_ready(daemon, variables, log):
