@@ -35,15 +35,15 @@ SHRINK = {
     "simulate": ["--count=2", "--workers=1"],
     "prepare": ["--workers=1"],
     "predict": ["--workers=1"],
-    "train": TINY,
+    "train": [*TINY, "--set=schedule.validations=0"],
     "evaluate": ["--bootstrap=2", "--subset"],
     "experiment": NARROW,
     "sweep": NARROW,
 }
-"""Options that are added to a command, and win over its own."""
-ONLY_PARSED = {"experiment/", "3t/", "1.5t/", "sim-3t/", "sim-1p5t/", "eight/", "sweep-it/", "sweep-cb/"}
-"""The outputs of commands that train a dozen models however small the data is, and of those that only feed them."""
-ONLY_PARSED |= {"scores-nndetection/"}  # it needs nnDetection's predictions
+"""Options that are added to a command, in place of its own."""
+ONLY_PARSED = {"experiment/", "boxes/", "sweep-it/"}
+"""The outputs of commands that train a dozen models however small the data is."""
+ONLY_PARSED |= {"scores-nndetection/", "site-model/"}  # they need nnDetection's predictions, and 60 exams
 
 
 def text_of(page):
@@ -130,8 +130,16 @@ def test_a_wrong_command_does_not_parse(wrong):
         parse(wrong.split())
 
 
+def _needs_marks(words):
+    """test/review takes these commands, and those that follow `cspca review`, through a browser."""
+    return any(before == "--labels" and word.startswith("results") for before, word in pairwise(words))
+
+
 def cspca(name, *arguments):
-    result = CliRunner().invoke(app, [name, *map(str, arguments), *SHRINK.get(name, ())], catch_exceptions=False)
+    shrunk = {option.partition("=")[0] for option in SHRINK.get(name, ())} - {"--set"}
+    words = ["", *map(str, arguments)]
+    own = [word for before, word in pairwise(words) if word not in shrunk and before not in shrunk - {"--subset"}]
+    result = CliRunner().invoke(app, [name, *own, *SHRINK.get(name, ())], catch_exceptions=False)
     assert result.exit_code == 0, (name, arguments, result.output)
 
 
@@ -150,7 +158,9 @@ def stand_ins(tmp_path_factory):
             inside = sitk.BinaryErode(sitk.ReadImage(labels[case.name].lesion_mask) > 0, (2, 2, 0))
             sitk.WriteImage(inside, folder / f"scribbles/{exam.name}.nii.gz")
     shutil.copytree(folder / "exams/exam01", folder / "new-exams/exam05", copy_function=os.link)
-    (folder / "negatives.csv").write_text(blocks("docs/scribbles.md", "csv")[0])
+    (folder / "negatives.csv").write_text("case,cspca\nexam03,no\nexam04,no\n")
+    (folder / "biopsies.csv").write_text("case,cspca\nexam01,yes\nexam02,yes\nexam03,no\nexam04,no\n")
+    (folder / "biopsy.csv").write_text("\n".join(["case,ISUP", *(f"{c.name},{3 * c.positive}" for c in plan.cases)]))
     (folder / "splits/picai").mkdir(parents=True)
     (folder / "splits/picai/splits.json").write_text(json.dumps([{"val": names[::2]}, {"val": names[1::2]}]))
     write_study(folder / "export", phantom().exam)
@@ -166,9 +176,13 @@ def test_a_page_runs_from_top_to_bottom(page, stand_ins, tmp_path, monkeypatch):
     """Its `cspca` and `process.py` commands, that is. Images and installs are tested in test/system."""
     monkeypatch.chdir(tmp_path)
     for words in commands("\n".join(blocks(page, "sh")), tmp_path):
+        if "challenge" in words:
+            words += ["--set=network.filters=[2,2,2,2,2,2]"]
         if words[:2] == ["python", "process.py"]:
             subprocess.run([sys.executable, ROOT / "process.py", *words[2:]], check=True)
-        elif Path(words[0]).name == "cspca" and not ONLY_PARSED & set(words):
+        elif "review" in words:
+            return
+        elif Path(words[0]).name == "cspca" and not ONLY_PARSED & set(words) and not _needs_marks(words):
             inputs = {word.partition("/")[0] for before, word in pairwise(words) if before != "-o"}
             for stand_in in stand_ins.iterdir():
                 if stand_in.name in inputs and not Path(stand_in.name).exists():
@@ -177,8 +191,10 @@ def test_a_page_runs_from_top_to_bottom(page, stand_ins, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("code", examples("python"))
-def test_a_python_example_runs(code, tmp_path, monkeypatch):
+def test_a_python_example_runs(code, stand_ins, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    for name in ("results", "biopsy.csv"):
+        Path(name).symlink_to(stand_ins / name)
     exec(code, {})
 
 
