@@ -5,10 +5,10 @@ position. So every lesion has the same measurements, and the gland's only one, i
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 import highdicom as hd
 from highdicom import sr
-from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
@@ -51,7 +51,7 @@ def measurement_report(
     )
 
 
-def _group(segment: Segment, result: Result, source: Source, seg: hd.seg.Segmentation) -> Dataset:
+def _group(segment: Segment, result: Result, source: Source, seg: hd.seg.Segmentation) -> sr.ContentItem:
     lesion = segment.lesion
     series = sr.SourceSeriesForSegmentation(source.instances[0].SeriesInstanceUID)
     (group,) = sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
@@ -65,7 +65,7 @@ def _group(segment: Segment, result: Result, source: Source, seg: hd.seg.Segment
     )
     if lesion:
         group.ContentSequence.append(sr.TextContentItem(concepts.PLACE, wording.place(lesion), CONTAINS))
-    return group
+    return cast(sr.ContentItem, group)
 
 
 def _measurements(segment: Segment, result: Result) -> list[sr.Measurement]:
@@ -110,7 +110,7 @@ def _case_texts(result: Result) -> list[sr.ContentItem]:
     return [sr.TextContentItem(name, text, CONTAINS) for name, text in texts]
 
 
-def _container(name: Code, items: Sequence[Dataset]) -> sr.ContainerContentItem:
+def _container(name: Code, items: Sequence[sr.ContentItem]) -> sr.ContainerContentItem:
     container = sr.ContainerContentItem(name, relationship_type=CONTAINS)
     container.ContentSequence = sr.ContentSequence(items)
     return container
