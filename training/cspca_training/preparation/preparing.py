@@ -184,7 +184,7 @@ def _commit(
         cases = assign_folds([record.case for record in records], split)
         staging.commit(cases, staged={case.name for case in cases} - kept)
     except InputError:
-        log.info("\n".join(exclusion_lines(exclusions)))
+        log.warning("\n".join(exclusion_lines(exclusions)))
         if staging.earlier:
             staging.discard()
         raise
