@@ -197,6 +197,15 @@ def test_the_adc_and_high_b_scan_come_from_the_routine_acquisition(exam, tmp_pat
     assert numbers(only_case(tmp_path)) == [4, routine + 1, routine]
 
 
+def test_a_patient_s_name_or_id_inside_a_description_does_not_change_the_choice(exam, tmp_path):
+    patient = {"PatientName": "Dixon^Ann", "PatientID": "140"}
+    write_series(tmp_path, exam.t2w, T2W | patient, number=4)
+    write_series(tmp_path, exam.t2w, T2W | patient | {"SeriesDescription": "t2_tse_dixon_tra_in"}, number=5)
+    write_series(tmp_path, exam.adc, ADC | patient | {"SeriesDescription": "ADC b1400"}, number=7)
+    write_series(tmp_path, exam.adc, ADC | patient | {"SeriesDescription": "ADC"}, number=8)
+    assert numbers(only_case(tmp_path)) == [4, 8]
+
+
 def test_a_routine_adc_is_computed_rather_than_taking_another_acquisitions_high_b_map(exam, tmp_path):
     write_series(tmp_path, exam.t2w, T2W, number=4)
     write_acquisition(tmp_path, exam, first=20, b_values=(100, 1400), tags={"EchoTime": 88}, map_tags={})

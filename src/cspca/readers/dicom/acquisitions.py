@@ -31,7 +31,8 @@ def acquisition_of(header: Header) -> Acquisition | None:
     return Acquisition(
         series_uid=header.text("SeriesInstanceUID"),
         series_number=None if number is None else int(number),
-        description=_description(header),
+        description=header.text("SeriesDescription"),
+        shown_description=_shown_description(header),
         sequence_name=header.text("SequenceName"),
         manufacturer=header.text("Manufacturer").upper(),
         started=header.text("SeriesDate") + header.text("SeriesTime"),
@@ -63,7 +64,7 @@ def _technique(header: Header) -> frozenset[str]:
     return header.codes("ScanningSequence", "ScanOptions") | {code for code, used in enhanced.items() if used}
 
 
-def _description(header: Header) -> str:
+def _shown_description(header: Header) -> str:
     """The series' description as one line, without the patient's name, ID and birth date."""
     text = header.text("SeriesDescription")
     personal = [*re.split(r"[\^= ]", header.text("PatientName")), *map(header.text, ("PatientID", "PatientBirthDate"))]

@@ -34,7 +34,8 @@ class Acquisition(Struct, frozen=True, kw_only=True, cache_hash=True):
 
     Attributes:
         file_name: Of a converted volume.
-        description: Without the patient's name, ID and birth date, should it have held them.
+        description: As it is written, for choosing series. It may name the patient, so it is never shown.
+        shown_description: Without the patient's name, ID and birth date.
         started: The series' date and time, as text that sorts.
         technique: The codes of the scanning sequence and the scan options.
         b_value: In s/mm². None is unknown, which is not zero.
@@ -46,6 +47,7 @@ class Acquisition(Struct, frozen=True, kw_only=True, cache_hash=True):
     series_number: int | None = None
     file_name: str = ""
     description: str = ""
+    shown_description: str = ""
     sequence_name: str = ""
     manufacturer: str = ""
     started: str = ""

@@ -40,7 +40,7 @@ class Stack:
         """The series as messages name it."""
         if self.acquisition.file_name:
             return self.acquisition.file_name
-        number, description = self.acquisition.series_number, self.acquisition.description
+        number, description = self.acquisition.series_number, self.acquisition.shown_description
         return f"series {'with no number' if number is None else number}" + (f' "{description}"' if description else "")
 
     @property
