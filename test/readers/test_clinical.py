@@ -29,6 +29,7 @@ def joined(tmp_path, cells):
         {"PSA (free)": 0.9, "PSA (total)": 6, "Volume": 50},
         {"PSA": 6, "Volume (lesion)": 8, "Volume": 9, "Gland volume": 50},
         {"PSA (density)": 0.12},
+        {"%PSA": 15, "PSA": 6, "Volume": 50},
         {"PSAD (ng/mL²)": "0,12", "PSA": 6, "Age (years)": 66},
         {"psa": "6 ng/mL", "prostate_volume": "50cc", "age": "066Y"},
     ],
@@ -64,7 +65,7 @@ def test_the_same_values_are_refused_in_python_tables_and_json(tmp_path, values,
         read_clinical_json(tmp_path / "psa.json")
 
 
-@pytest.mark.parametrize("heading", ["PSA (free)", "PSA (nmol/L)"])
+@pytest.mark.parametrize("heading", ["PSA (free)", "PSA (nmol/L)", "PSA (%)"])
 def test_a_column_that_is_not_clearly_the_psa_is_named(tmp_path, heading):
     with pytest.raises(InputError, match=r"'PSA \(.*\)' is not clearly one"):
         joined(tmp_path, {heading: 6})

@@ -114,6 +114,7 @@ CASES = [
     [
         ("case,psa\nS1,1\n12_34,4", [1, None, None, 4]),
         ("patient_id,psa\n007,1\n7,9\n12,4", [1, None, None, 4]),
+        ("Patient,MRN,Accession,psa\nDoe,007,,1\nRoe,twice,A3,3", [1, None, 3, None]),
         ("accession_number,psa\nA2,2\nA3,3", [None, 2, 3, None]),
         ("patient_id,accession,psa\ntwice,A3,3\n007,,1\n007,A0,9", [1, None, 3, None]),
         ("patient_id,study_id,psa\n12,33,9\n12,34,4\n007,x,1", [1, None, None, 4]),

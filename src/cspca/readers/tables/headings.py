@@ -35,7 +35,8 @@ class Headings:
 
     def factors(self, table: Table) -> dict[Column, float]:
         """The table's columns of this quantity, each with the factor of its unit."""
-        matches = {column: self._pattern.fullmatch(letters_of(column.heading)) for column in table.columns}
+        amounts = [column for column in table.columns if "%" not in column.heading]
+        matches = {column: self._pattern.fullmatch(letters_of(column.heading)) for column in amounts}
         found = {column: match for column, match in matches.items() if match}
         clear = {column: match for column, match in found.items() if match["name"] != self.vague}
         return {column: self.units.get(match["unit"], 1.0) for column, match in (clear or found).items()}

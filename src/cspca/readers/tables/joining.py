@@ -14,6 +14,8 @@ from cspca.readers.tables.table import Row, Table
 
 CASE = ("case", "case_id", "subject_id", "case_name")
 PATIENT = ("patient_id", "patient", "mrn", "participant_id")
+PATIENT_ID = ("patient_id", "mrn", "participant_id", "patient")
+"""In the order in which they identify a patient. A column called `patient` may hold a name, beside the ID."""
 ACCESSION = ("accession_number", "accession", "accession_no")
 STUDY_UID = ("study_uid", "study_instance_uid")
 STUDY_DATE = tuple(
@@ -85,7 +87,7 @@ class RowKeys:
 
     @classmethod
     def of(cls, row: Row) -> "RowKeys":
-        cells = [row.text(*names) or "" for names in (CASE, PATIENT, ACCESSION, STUDY_UID)]
+        cells = [row.text(*names) or "" for names in (CASE, PATIENT_ID, ACCESSION, STUDY_UID)]
         cells.append("" if any(cells) else row.text("id") or "")
         if any(map(ROUNDED.fullmatch, cells)):
             raise InputError(f"{row.place} has an ID that a spreadsheet has rounded: save the column as text.")

@@ -9,7 +9,7 @@ from cspca.imaging.scans import Scan
 from cspca.readers.cases import CaseSource, Identity
 from cspca.readers.discovery.files import InputFile
 from cspca.readers.tables.clinical import clinical_of, warn_of_unclear_headings
-from cspca.readers.tables.joining import ACCESSION, CASE, PATIENT, STUDY_DATE, STUDY_UID
+from cspca.readers.tables.joining import ACCESSION, CASE, PATIENT, PATIENT_ID, STUDY_DATE, STUDY_UID
 from cspca.readers.tables.table import Row, read_table
 from cspca.readers.volumes.assembly import is_complete, with_volumes
 from cspca.readers.volumes.naming import WORDS, place_named
@@ -55,7 +55,7 @@ def _with_listed_scans(case: CaseSource, paths: dict[Scan, Path], row: Row) -> C
 
 def _identity(row: Row) -> Identity | None:
     """Whose study a row says that it is, if it says."""
-    patient, accession, study_uid = (row.text(*names) or "" for names in (PATIENT, ACCESSION, STUDY_UID))
+    patient, accession, study_uid = (row.text(*names) or "" for names in (PATIENT_ID, ACCESSION, STUDY_UID))
     days = row.dates(*STUDY_DATE)
     if not (patient or accession or study_uid or days):
         return None
