@@ -65,7 +65,8 @@ def test_the_lookup_keeps_a_name_with_the_patient_whose_result_it_is(tmp_path):
         (folder / "cases.csv").write_text(f"case,patient_id,t2w,adc\n001,MRN{patient},001_t2w.mha,001_adc.mha\n")
         assert predict(folder / "cases.csv", tmp_path / "out", "--identify").exit_code == status
         assert [row["patient_id"] for row in rows(tmp_path / "out/lookup.csv")] == ["MRN0"]
-    assert "MRN1" not in (tmp_path / "out/index.html").read_text()
+    scored, failed = (tmp_path / "out/index.html").read_text().split("Without a score")
+    assert ("MRN0" in scored, "MRN1" in scored, "MRN" in failed) == (True, False, False)
 
 
 def test_another_t2_of_one_study_replaces_its_result_but_another_patient_s_does_not(tmp_path):
