@@ -82,6 +82,13 @@ def test_a_saved_case_replaces_only_an_earlier_result_of_its_own_exam(prediction
     assert read_result(tmp_path / "result.json") == result
 
 
+def test_a_case_is_saved_under_the_home_folder(prediction, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    write_case("~/exam", replace(prediction, exam=None))
+    assert read_result(tmp_path / "home/exam/result.json").case == "exam"
+
+
 def test_result_gives_the_true_measurements(out):
     result = json.loads((out / "suspect/result.json").read_text())
     top = result["lesions"][0]

@@ -54,7 +54,7 @@ def write_case(
     Raises:
         CspcaError: The folder holds another exam's result, or files of these names that are not from cspca.
     """
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     is_dicom = bool(prediction.exam and t2w_datasets)
     files = [*MAP_FILES]
     files += [PROBABILITIES_NAME] if probabilities else []
