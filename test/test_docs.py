@@ -177,7 +177,7 @@ def test_a_page_runs_from_top_to_bottom(page, stand_ins, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for words in commands("\n".join(blocks(page, "sh")), tmp_path):
         if "challenge" in words:
-            words += ["--set=network.filters=[2,2,2,2,2,2]"]
+            words += ["--set=network.filters=[2,2,2,2,2,2]", "--set=patch_mm=[32,32,24]"]
         if words[:2] == ["python", "process.py"]:
             subprocess.run([sys.executable, ROOT / "process.py", *words[2:]], check=True)
         elif "review" in words:

@@ -43,8 +43,8 @@ LEAST_SMOOTHNESS = 0.05
 """The correlation of voxels 4 mm apart. It is 0 in noise, and low where a vendor leaves noise for fat and bone."""
 LEAST_COVERAGE = 0.85
 """The share of the ADC map's part of the block that the high b-value scan must cover too."""
-LEAST_EDGE_AGREEMENT = 0.12
-"""Of a high b-value scan with its ADC map: 0.7 or more in real exams, and 0.1 or less with another patient's."""
+LEAST_EDGE_AGREEMENT = 0.08
+"""Of a high b-value scan with its ADC map: 0.7 in real exams, 0.1 in the noisiest simulated; another's, under 0.1."""
 
 
 @dataclass(frozen=True, eq=False)
