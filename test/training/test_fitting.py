@@ -1,8 +1,10 @@
 import csv
+import gc
 import logging
 import os
 import subprocess
 import sys
+import weakref
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
@@ -14,6 +16,7 @@ from torch import nn
 from cspca import CspcaError
 from cspca_training.dataset import Annotation
 from cspca_training.recipe import RECIPE_NAMES, load_recipe
+from cspca_training.sampling.bank import Bank
 from cspca_training.train import curves
 from cspca_training.train.fitting import loop, plan, progress
 from cspca_training.train.fitting.average import WeightAverage
@@ -88,6 +91,25 @@ def test_a_damaged_checkpoint_is_named_and_left_as_it_is(toy, tmp_path, monkeypa
         with pytest.raises(CspcaError, match=r"checkpoint\.pt is missing or damaged.*to train fold 0 again"):
             fit(toy, tmp_path, recipe)
         assert checkpoint.read_bytes() == content
+
+
+def test_a_fold_gives_back_the_memory_of_its_samples_before_the_next_loads(toy, tmp_path, monkeypatch):
+    load, loaded, held = Bank.load, [], []
+
+    def watched(*arguments, **options):
+        held.append(sum(bank() is not None for bank in loaded))
+        bank = load(*arguments, **options)
+        loaded.append(weakref.ref(bank))
+        return bank
+
+    monkeypatch.setattr(Bank, "load", watched)
+    gc.disable()  # as in a long run, in which Python seldom looks at its old objects
+    try:
+        train(toy.folder, tmp_path, tiny_recipe(), device="cpu", fit_only=True)
+    finally:
+        gc.enable()
+    assert held == [0, 0]
+    assert loaded[-1]() is None
 
 
 def test_a_second_job_on_a_fold_is_refused(toy, tmp_path, monkeypatch):

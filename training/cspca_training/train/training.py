@@ -1,5 +1,6 @@
 """`cspca train`: fit the folds, then turn those that are done into a model."""
 
+import gc
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -74,6 +75,7 @@ def _fit(job: Job, folds: Sequence[int], rank: Rank, *, validate: Validate | Non
             _announce(job, unfitted, rank)
         for done, fold in enumerate(unfitted, start=1):
             fit_fold(job, fold, rank=rank, validate=validate, later_folds=len(unfitted) - done)
+            gc.collect()  # its samples and network lie in reference cycles, and the next fold needs their memory
 
 
 def _validation() -> Validate:
