@@ -48,6 +48,14 @@ def run(hashed, tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def with_zones(tmp_path_factory):
+    """A model with the layers of `run`'s, and one output more."""
+    folder = tmp_path_factory.mktemp("zones")
+    dataset = write_toy_dataset(folder / "dataset", zones=True)
+    return train(dataset.folder, folder / "run", tiny_recipe(), folds=[0], device="cpu")
+
+
 @pytest.fixture
 def format_1(tmp_path):
     """A data set and a run, as the first release stored them. Fold 1 is finished, and trained on simulated-a."""

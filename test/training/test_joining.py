@@ -9,6 +9,7 @@ from cspca import CspcaError, Detector
 from cspca.cli import app
 from cspca.model.training_exams import TrainingExams
 from cspca.pipeline.normalisation import central_box, grid_centre, network_input
+from cspca_training.train.job import Job
 from cspca_training.train.joining import join_models
 
 
@@ -42,3 +43,16 @@ def test_models_that_cannot_be_joined_are_refused(run, format_1, tmp_path):
         with pytest.raises(CspcaError, match=cause):
             join_models(models, tmp_path / "joined")
     assert not (tmp_path / "joined").exists()
+
+
+def test_a_model_that_knows_the_zones_joins_one_that_does_not(hashed, run, with_zones, tmp_path):
+    joined = join_models([with_zones, run / "model"], tmp_path / "joined")
+    assert [output.shape[:2] for output in outputs(joined, hashed.exam(hashed.cases[0]))] == [(1, 4), (2, 3)]
+
+
+def test_fine_tuning_without_zone_masks_keeps_the_zones_only_if_every_network_knows_them(
+    hashed, run, with_zones, tmp_path
+):
+    joined = join_models([with_zones, run / "model"], tmp_path / "joined")
+    jobs = [Job.of(hashed.folder, tmp_path / "run", init=model, device="cpu") for model in (with_zones, joined)]
+    assert [job.recipe.network.zones for job in jobs] == [True, False]

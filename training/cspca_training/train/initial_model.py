@@ -71,8 +71,10 @@ class InitialModel:
         return members
 
     def knows_zones(self) -> bool:
-        """Whether the first member's last layer has an output for the peripheral zone."""
-        member = self.manifest.members[0]
+        """Whether every member has an output for the peripheral zone."""
+        return all(self._outputs(member) > CLASSES for member in self.manifest.members)
+
+    def _outputs(self, member: Member) -> int:
         layers = self.manifest.graphs[member.graph].layers
         last = [layer for layer in layers if isinstance(layer, Convolution)][-1]
-        return len(self.weights(member)[f"{last.name}.weight"]) > CLASSES
+        return len(self.weights(member)[f"{last.name}.weight"])

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from cspca.errors import ModelError
 from cspca.model.calibration import LikelihoodKind
+from cspca.model.graph import Graph
 from cspca.model.manifest import Manifest, Member, model_folder, read_manifest
 from cspca.model.provenance import Provenance
 from cspca.model.weights import read_weights
@@ -29,8 +30,9 @@ def join_models(models: Sequence[str | PathLike[str]], output: str | PathLike[st
     _check(folders, manifests)
     require_unused(target)
     provenance = reduce(_joined_provenance, (manifest.provenance for manifest in manifests))
-    graphs = tuple(dict.fromkeys(graph for manifest in manifests for graph in manifest.graphs))
 
+    # Equal graphs stay apart: their networks may differ in outputs, and one model must not call a slice clear for all.
+    graphs: list[Graph] = []
     members: list[Member] = []
     weights: dict[int, Path] = {}
     for folder, manifest in zip(folders, manifests, strict=True):
@@ -39,9 +41,10 @@ def join_models(models: Sequence[str | PathLike[str]], output: str | PathLike[st
             read_weights(folder, member)  # so that a damaged file is named where it lies
             fold = len(members)
             weights[fold] = folder / member.file
-            graph = graphs.index(manifest.graphs[member.graph])
+            graph = len(graphs) + member.graph
             held_out = tuple(sorted(unseen.union(member.held_out)))
             members.append(replace(member, fold=fold, graph=graph, file=f"fold-{fold}.safetensors", held_out=held_out))
+        graphs += manifest.graphs
 
     first = manifests[0]
     joined = replace(
@@ -51,7 +54,7 @@ def join_models(models: Sequence[str | PathLike[str]], output: str | PathLike[st
         threshold=replace(first.threshold, evidence=None) if first.threshold else None,
         members=tuple(members),
         provenance=provenance,
-        graphs=graphs,
+        graphs=tuple(graphs),
     )
     write_model(target, joined, weights)
     log.info("%s has %d networks: %s.", target, len(members), joined.identity())
