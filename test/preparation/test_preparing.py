@@ -13,6 +13,7 @@ import SimpleITK as sitk
 from typer.testing import CliRunner
 
 from cspca.cli import app
+from cspca.detector import Detector
 from cspca.errors import CspcaError
 from cspca.imaging.geometry import Region
 from cspca.imaging.working import FINE_SPACING, SPACING
@@ -292,6 +293,23 @@ def test_a_model_labels_the_gland_and_scribbles_a_positive_exam_and_neither_is_t
         whole = Dataset.open(cohort / "dataset").labels(Dataset.open(cohort / "dataset").cases[0]).lesion
         assert whole.within(labels.lesion.box)[labels.lesion.mask].all()
         assert bool(labels.lesion.voxels) is bool(model)
+
+
+def test_a_model_that_labels_the_gland_labels_the_zone_too(cohort, tmp_path, quickly, monkeypatch):
+    find = Detector.find
+
+    def all_peripheral(detector, exam):
+        findings = find(detector, exam)
+        return replace(findings, peripheral_zone=findings.gland)
+
+    monkeypatch.setattr(Detector, "find", all_peripheral)
+    (manifest := cohort / "no-gland.csv").write_text(
+        HEADER + "bare,1,a_t2w.mha,,yes,,,a_adc.mha,a_hbv.mha,,\nmasked,2,b_t2w.mha,,no,,,a_adc.mha,,gland.nii.gz,\n"
+    )
+    cases = prepare(manifest, tmp_path, fine=False).cases
+    bare, masked = map(Dataset.open(tmp_path).labels, cases)
+    assert bare.peripheral_zone.voxels == bare.gland.voxels > 0
+    assert not masked.peripheral_zone.voxels
 
 
 @pytest.mark.parametrize(("count", "starts"), [(1, [20]), (2, [20, 40]), (5, [0, 20, 40])])

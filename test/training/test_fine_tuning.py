@@ -10,7 +10,7 @@ from cspca_training.recipe import load_recipe
 from cspca_training.train.job import Job
 from cspca_training.train.run import FoldFolder
 from cspca_training.train.training import train
-from toy_dataset import tiny_recipe
+from toy_dataset import tiny_recipe, write_toy_dataset
 
 BRIEFLY = {"schedule.steps": 2, "schedule.batch": 2}
 FIRST_KERNEL = "input_block.conv1.conv.weight"
@@ -37,6 +37,18 @@ def test_fine_tuning_moves_the_weights_and_the_batch_statistics_from_the_models(
     before = safetensors.torch.load_file(STARTER_MODEL / "fold-1.safetensors")
     assert 0 < (tuned[FIRST_KERNEL] - before[FIRST_KERNEL]).abs().max() < 0.002
     assert not tuned["input_block.norm1.running_mean"].equal(before["input_block.norm1.running_mean"])
+
+
+@pytest.mark.parametrize("zone_masks", [False, True])
+def test_only_zone_masks_change_the_zone_output(with_zones, tmp_path, zone_masks):
+    dataset = write_toy_dataset(tmp_path / "dataset", zones=zone_masks)
+    overrides = BRIEFLY | {"schedule.learning_rate": 0.1}
+    train(dataset.folder, tmp_path / "run", overrides=overrides, folds=[0], init=with_zones, fit_only=True)
+    tuned = FoldFolder(tmp_path / "run", 0).read_snapshot(2)
+    before = safetensors.torch.load_file(with_zones / "fold-0.safetensors")
+    for name in ("output_block.conv.conv.weight", "output_block.conv.conv.bias"):
+        has_moved = [not new.equal(old) for new, old in zip(tuned[name], before[name], strict=True)]
+        assert has_moved == [True, True, True, zone_masks]
 
 
 def test_a_model_is_fine_tuned_with_its_own_recipe_and_length(hashed, run, tmp_path):

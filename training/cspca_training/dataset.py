@@ -10,7 +10,7 @@ DATASET/cases/<name>/truth.npz           `Truth`, on the T2's grid
 
 import hashlib
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
@@ -138,7 +138,7 @@ class Labels:
     Attributes:
         lesion: Whole lesions, or scribbles in them, as the case's annotation says.
         gland: The whole gland, or scribbles in it.
-        peripheral_zone: Empty if no zone mask was given.
+        peripheral_zone: From a zone mask, or model-labelled along with the gland. Otherwise empty.
         lesion_free: (z,) the slices known to hold no lesion. One that is neither free nor marked is unknown.
         benign: Voxels known not to be lesion, such as those of a candidate that a reader rejected.
         scribbles: A reader's scribbles in a case that has a mask too. Empty in any other case.
@@ -219,6 +219,11 @@ class Dataset:
     def truth(self, case: Case) -> Truth:
         with self._reading(case, TRUTH_NAME) as path:
             return Truth(**_read_arrays(path))
+
+    def has_zones(self, cases: Iterable[Case]) -> bool:
+        """Whether the peripheral zone can be learnt from any of these cases."""
+        whole = (case for case in cases if case.gland_source is not GlandSource.SCRIBBLES)
+        return any(self.labels(case).peripheral_zone.voxels for case in whole)
 
     def check_files(self) -> None:
         """Raise `InputError` for the first file that is missing or damaged."""

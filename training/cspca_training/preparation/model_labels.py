@@ -1,4 +1,4 @@
-"""Labels that a model supplies: the gland, and scribbles for exams known only to be positive. Neither is truth."""
+"""Labels that a model supplies: gland and zone, and scribbles for exams known only to be positive. None is truth."""
 
 from __future__ import annotations
 
@@ -81,13 +81,17 @@ def best_lesions(candidates: Sequence[Lesion], count: int) -> list[Region]:
 
 
 def _with_gland(draft: Draft, detector: Detector) -> Draft:
-    """The draft with the gland that the model finds. Beside gland scribbles, it serves only to check the anatomy."""
+    """The draft with the gland and zone that the model finds. Beside gland scribbles, they only check the anatomy."""
     findings = detector.find(draft.exam(detector.manifest.spacing))
-    if findings.is_determined:
-        return replace(draft, annotated=replace(draft.annotated, gland=Drawing(findings.gland, findings.grid)))
-    if draft.annotated.gland_source is GlandSource.MODEL:
-        raise InputError("The starter model finds no prostate in it: check the scans, or mark the gland too.")
-    return draft
+    is_model_labelled = draft.annotated.gland_source is GlandSource.MODEL
+    if not findings.is_determined:
+        if is_model_labelled:
+            raise InputError("The starter model finds no prostate in it: check the scans, or mark the gland too.")
+        return draft
+    annotated = replace(draft.annotated, gland=Drawing(findings.gland, findings.grid))
+    if is_model_labelled and findings.peripheral_zone and not annotated.peripheral_zone.region.voxels:
+        annotated = replace(annotated, peripheral_zone=Drawing(findings.peripheral_zone, findings.grid))
+    return replace(draft, annotated=annotated)
 
 
 def _with_scribbles(draft: Draft, detector: Detector) -> Draft:

@@ -36,8 +36,6 @@ def choose_recipe(
 
 def for_dataset(recipe: Recipe, dataset: Dataset, initial: InitialModel | None) -> Recipe:
     """The recipe without its zone output if nothing could teach that, since the model would report made-up zones."""
-    if not recipe.network.zones or (initial and initial.knows_zones()):
-        return recipe
-    if any(dataset.labels(case).peripheral_zone.voxels for case in dataset.cases):
+    if not recipe.network.zones or (initial and initial.knows_zones()) or dataset.has_zones(dataset.cases):
         return recipe
     return replace(recipe, network=replace(recipe.network, zones=False))

@@ -11,10 +11,11 @@ import torch
 from torch import nn
 
 from cspca.errors import CspcaError
+from cspca.model.graph import CLASSES
 from cspca.system.ranks import Rank
 from cspca.system.storage import whole_file, write_json
 from cspca_training.boxes.training import box_learner
-from cspca_training.network.export import restore_weights, stored_weights
+from cspca_training.network.export import OUTPUT_LAYER, restore_weights, stored_weights
 from cspca_training.train.curves import draw_curves, write_curves
 from cspca_training.train.distributed import mean_over_ranks
 from cspca_training.train.fitting.average import WeightAverage
@@ -47,6 +48,8 @@ def fit_fold(job: Job, fold: int, *, rank: Rank, validate: Validate | None, late
     average = WeightAverage(learner.network, schedule.weight_average)
     compiled = schedule.compile and job.recipe.boxes is None and job.device.type == "cuda" and rank.count == 1
     take_step = TrainingStep(learner, schedule, compiled=compiled)
+    if job.initial and job.recipe.network.zones and not job.dataset.has_zones(job.training_cases(fold)):
+        _hold_zone_output(learner.network, take_step.optimiser)
     state = FoldState(network=learner.network, average=average.network, optimiser=take_step.optimiser)
     if rank.number == 0:
         log.info("fold %d: %d steps on %d exams", fold, plan.steps, len(job.training_cases(fold)))
@@ -93,6 +96,18 @@ def _pace_batch_statistics(network: nn.Module, learning_rate: float) -> None:
     for module in network.modules():
         if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d) and module.momentum:
             module.momentum *= min(1.0, learning_rate / FULL_MOMENTUM_RATE)
+
+
+def _hold_zone_output(network: nn.Module, optimiser: torch.optim.Optimizer) -> None:
+    """Undo each step for the zone output. With no zone to learn from, Adam's weight decay would soon erase it."""
+    rows = [tensor.detach()[CLASSES:] for name, tensor in network.named_parameters() if name.startswith(OUTPUT_LAYER)]
+    initial_rows = [row.clone() for row in rows]
+
+    def undo(*_: object) -> None:
+        for row, initial in zip(rows, initial_rows, strict=True):
+            row.copy_(initial)
+
+    optimiser.register_step_post_hook(undo)
 
 
 def _train_round(
