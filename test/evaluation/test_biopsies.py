@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from scipy.stats import norm
 from sklearn.metrics import confusion_matrix, roc_auc_score
 from typer.testing import CliRunner
@@ -16,6 +17,7 @@ from cspca.model.calibration import LikelihoodKind
 from cspca.model.manifest import STARTER_MODEL, read_manifest
 from cspca_training.evaluation.calibrate import calibrate
 from cspca_training.evaluation.evaluate import evaluate
+from cspca_training.train.threshold import fit_threshold
 from scored_cohort import manifest, write_results
 
 COUNT = 80
@@ -156,6 +158,13 @@ def test_too_few_cases_get_no_interval_and_a_blank_is_not_benign(few, tmp_path):
     assert not any(point.intervals for point in report.operating_points)
     assert "taken as csPCa in 1 case: a" in str(report)
     assert "PSA density leave out b" in str(report)
+
+
+def test_a_threshold_that_was_fitted_to_nothing_is_no_operating_point(tmp_path):
+    model = replace(manifest(), threshold=fit_threshold([], sensitivity=0.9))
+    results = write_results(tmp_path / "results", {"a": 0.9, "b": 0.2}, model=model)
+    report = evaluate(results, write_sheet(tmp_path / "biopsy.csv", "case,isup", ["a,2", "b,0"]))
+    assert [point.predictor for point in report.operating_points] == ["likelihood"]
 
 
 def test_an_exam_with_no_likelihood_is_left_out_and_named(tmp_path):

@@ -63,8 +63,7 @@ def clinical_predictors(evaluation: Evaluation) -> dict[Predictor, Metrics]:
 def operating_points(evaluation: Evaluation) -> list[OperatingPoint]:
     """The model's own threshold, likelihoods that reach a few sensitivities, and the usual clinical thresholds."""
     points = []
-    thresholds = {result.threshold.score if result.threshold else None for result in evaluation.results.values()}
-    own = thresholds.pop() if len(thresholds) == 1 else None
+    own = _own_threshold(evaluation)
     if own is not None:
         above_nothing = max(own, float(SHOWN_PRECISION))  # an exam with no candidate has a top score of 0
         points.append(OperatingPoint.of(_top_scores(evaluation).cases, Predictor.TOP_SCORE, above_nothing))
@@ -82,6 +81,15 @@ def missed_cases(evaluation: Evaluation, point: OperatingPoint) -> list[str]:
     """The positive cases that fall under one of the model's thresholds."""
     metrics = _top_scores(evaluation) if point.predictor is Predictor.TOP_SCORE else evaluation.metrics
     return [case.name for case in metrics.cases if case.positive and case.likelihood < point.threshold]
+
+
+def _own_threshold(evaluation: Evaluation) -> float | None:
+    """The threshold that all results share. One that was fitted to no positive exam, as a lone fold's is, is none."""
+    thresholds = {result.threshold for result in evaluation.results.values()}
+    threshold = thresholds.pop() if len(thresholds) == 1 else None
+    if threshold is None or (threshold.evidence and not threshold.evidence.positives):
+        return None
+    return threshold.score
 
 
 def _top_scores(evaluation: Evaluation) -> Metrics:
