@@ -133,6 +133,12 @@ def test_the_ways_to_write_a_result(column, positives, negatives, few, tmp_path)
             assert evaluate(few, sheet).counts.positive_cases == expected, cell
 
 
+def test_columns_that_agree_or_hold_free_text_leave_the_result_as_it_is(few, tmp_path):
+    rows = ["a,yes,2,3+4", "b,no,,ASAP", "c,,3,see report"]
+    counts = evaluate(few, write_sheet(tmp_path / "biopsy.csv", "case,cspca,isup,gleason", rows)).counts
+    assert (counts.cases, counts.positive_cases) == (3, 2)
+
+
 @pytest.mark.parametrize(
     ("header", "row", "cause"),
     [
@@ -140,6 +146,9 @@ def test_the_ways_to_write_a_result(column, positives, negatives, few, tmp_path)
         ("case,gleason", "a,4", "line 2: the Gleason score '4'"),
         ("case,gleason", "a,03. Apr", "line 2: the Gleason score"),
         ("case,cspca", "a,maybe", "line 2: the diagnosis 'maybe'"),
+        ("case,cspca,isup", "a,no,3", "line 2: its ISUP says that there is csPCa and its csPCa that there is none"),
+        ("case,cspca,gleason", "a,yes,3+3", "line 2: its csPCa says .* and its Gleason that"),
+        ("case,isup,gleason", "a,1,4+3", "line 2: its Gleason says .* and its ISUP that"),
         ("case,result", "a,yes", "no column named csPCa, ISUP or Gleason"),
         ("case,isup", "z,2", "No row of .* names a case"),
     ],
@@ -216,6 +225,8 @@ def test_calibration_refuses_what_would_mislead(german_sheet, validated, tmp_pat
     short = write_sheet(tmp_path / "short.csv", "case,isup", map("{},{}".format, NAMES[:40], ISUP))
     with pytest.raises(InputError, match="needs 30 of each"):
         calibrate(results, short, site)
+    with pytest.raises(InputError, match="needs a table of biopsy results"):
+        calibrate(results, tmp_path, site)
     with pytest.raises(InputError, match=r"write 0\.9 for 90 %"):
         calibrate(results, german_sheet, site, sensitivity=90)
     with pytest.raises(InputError, match="name its folder with --model"):

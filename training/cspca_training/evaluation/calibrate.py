@@ -98,6 +98,8 @@ def calibrate(
     source, out = model_folder(model), Path(output)
     if not 0 < sensitivity <= 1:
         raise InputError(f"The sensitivity is {sensitivity:g}, but it is a share from 0 to 1: write 0.9 for 90 %.")
+    if Path(truth).is_dir():
+        raise InputError(f"{truth} is a folder, but calibration needs a table of biopsy results: name a .csv or .xlsx.")
     require_unused(out)
     manifest, folder = read_manifest(source), open_predictions(Path(predictions))
     (evaluation,) = evaluate_folders([folder], open_biopsies(Path(truth), [folder]), subset=True)
@@ -149,10 +151,11 @@ def _scored_exam(evaluation: Evaluation, case: EvaluatedCase) -> ScoredExam:
 def _fit_probability(exams: Sequence[ScoredExam], evaluation: Evaluation) -> Calibration:
     positives = sum(exam.positive for exam in exams)
     if min(positives, len(exams) - positives) < LEAST_OF_EACH_CLASS:
-        unseen = " that the model was not trained on" if evaluation.training_cases else ""
+        seen = len(evaluation.training_cases)
+        left_out = f" The model was trained on the patients of {seen} more, which do not count." if seen else ""
         raise InputError(
             f"{evaluation.truth.path} gives {positives} scored exams with csPCa and {len(exams) - positives} "
-            f"without{unseen}, and calibration needs {LEAST_OF_EACH_CLASS} of each: collect more."
+            f"without, and calibration needs {LEAST_OF_EACH_CLASS} of each: collect more.{left_out}"
         )
     calibration = fit_calibration(exams)
     if calibration.kind is not LikelihoodKind.PROBABILITY:

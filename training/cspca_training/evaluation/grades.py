@@ -31,15 +31,28 @@ GLEASON_SUM = re.compile(r"(?:gleason|gs)? ?(0|[6-9]|10)[ab]?")
 
 
 def has_cspca(row: Row) -> bool | None:
-    """Whether the row reports csPCa: as yes or no, or else by its ISUP grade, or else by its Gleason score."""
-    stated = diagnosis_of(row)
-    if stated is not None:
-        return stated
-    grades = [_isup_grade(entry, row) for entry in _entries(row, ISUP_COLUMNS)]
-    if grades:
-        return max(grades) >= SIGNIFICANT_ISUP
-    scores = [_gleason_score(entry, row) for entry in _entries(row, GLEASON_COLUMNS)]
-    return max(scores) >= SIGNIFICANT_GLEASON if scores else None
+    """Whether the row reports csPCa: as yes or no, by its ISUP grade, or by its Gleason score. They must agree.
+
+    The first that is filled in must be understood. The later ones may be free text, which then says nothing.
+    """
+    answers: dict[str, bool] = {}
+    for name, read in (("csPCa", diagnosis_of), ("ISUP", _by_isup), ("Gleason", _by_gleason)):
+        try:
+            answer = read(row)
+        except InputError:
+            if not answers:
+                raise
+            continue
+        if answer is not None:
+            answers[name] = answer
+    if len(set(answers.values())) > 1:
+        yes, no = (next(name for name in answers if answers[name] is answer) for answer in (True, False))
+        raise InputError(
+            f"{row.place}: its {yes} says that there is csPCa and its {no} that there is none, so correct one of them. "
+            f"csPCa is ISUP {SIGNIFICANT_ISUP} or Gleason {SIGNIFICANT_GLEASON} and above; if you define it otherwise, "
+            "keep only the csPCa column."
+        )
+    return next(iter(answers.values()), None)
 
 
 def pirads_of(row: Row) -> int | None:
@@ -50,6 +63,16 @@ def pirads_of(row: Row) -> int | None:
             raise InputError(f"{row.place}: the PI-RADS {entry!r} is not understood, so write 1 to 5 or nothing.")
         categories.append(int(match[1]))
     return max(categories, default=None)
+
+
+def _by_isup(row: Row) -> bool | None:
+    grades = [_isup_grade(entry, row) for entry in _entries(row, ISUP_COLUMNS)]
+    return max(grades) >= SIGNIFICANT_ISUP if grades else None
+
+
+def _by_gleason(row: Row) -> bool | None:
+    scores = [_gleason_score(entry, row) for entry in _entries(row, GLEASON_COLUMNS)]
+    return max(scores) >= SIGNIFICANT_GLEASON if scores else None
 
 
 def _entries(row: Row, columns: tuple[str, ...]) -> list[str]:
