@@ -23,10 +23,10 @@ RECIPES = ("paper-2d-cb", "paper-3d-cb")
 
 def compare(inputs: Inputs) -> Iterator[Row]:
     for name in RECIPES:
-        yield compare_steps(Dataset.open(inputs.dataset), load_recipe(name), CPU, target=2.2)
+        yield compare_steps(Dataset.open(inputs.dataset), load_recipe(name), CPU)
 
 
-def compare_steps(dataset: Dataset, recipe: Recipe, device: torch.device, *, target: float) -> Row:
+def compare_steps(dataset: Dataset, recipe: Recipe, device: torch.device, *, target: float | None = None) -> Row:
     torch.backends.cudnn.benchmark = False  # torch's default, which our step changes for the whole process
     plain = plain_step(dataset, recipe, device)
     peer, least = seconds_a_step(plain, device), operations(plain) / operations_a_second(device)

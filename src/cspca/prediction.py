@@ -13,6 +13,7 @@ import SimpleITK as sitk
 from cspca.errors import InputError
 from cspca.imaging.clinical import Clinical, DensitySource
 from cspca.imaging.exam import Exam
+from cspca.imaging.flags import ALLOW_DOUBTS
 from cspca.imaging.geometry import Geometry, Region
 from cspca.imaging.lesion import Lesion
 from cspca.imaging.resampling import resample, resample_region, to_image
@@ -138,7 +139,7 @@ class Prediction:
     def refuse_if_doubted(self) -> None:
         """Raise `InputError` with the first doubt, if there is one."""
         if self.doubts:
-            raise InputError(f"{self.doubts[0]} If you have checked the scans, --allow-doubts scores them with a flag.")
+            raise InputError(f"{self.doubts[0]} {ALLOW_DOUBTS}")
 
     @property
     def geometry(self) -> Geometry:

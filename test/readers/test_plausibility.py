@@ -187,7 +187,7 @@ def test_an_implausible_scan_is_refused_or_when_allowed_doubted(exam, cause):
     with pytest.raises(InputError, match=cause) as refusal:
         read_exam(**scans)
     lenient = read_exam(**scans, allow_doubts=True)
-    assert lenient.doubts[0] == str(refusal.value)
+    assert str(refusal.value).startswith(lenient.doubts[0])
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1e3])

@@ -6,6 +6,9 @@ from enum import StrEnum
 from cspca.imaging.scans import Scan
 
 
+ALLOW_DOUBTS = "If you have checked the scans, --allow-doubts (in Python, allow_doubts=True) scores them with a flag."
+
+
 class Flag(StrEnum):
     """What is wrong with the view of the gland. A result that has one of these is still written."""
 

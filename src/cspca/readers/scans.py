@@ -11,6 +11,7 @@ import SimpleITK as sitk
 from cspca.errors import InputError
 from cspca.imaging.clinical import Clinical
 from cspca.imaging.exam import Exam
+from cspca.imaging.flags import ALLOW_DOUBTS
 from cspca.imaging.geometry import Geometry
 from cspca.imaging.scans import Scan
 from cspca.readers.checks.plausibility import ADC_UNITS, Sample, adc_factor, hbv_doubts, pair_doubts
@@ -76,7 +77,7 @@ def assemble_exam(
     t2w_sample, adc_sample = (Sample.of(scan.image, label=scan.label, t2w=grid) for scan in (t2w, adc))
     doubts = tuple(pair_doubts(t2w_sample, adc_sample))
     if doubts and not allow_doubts:
-        raise InputError(doubts[0])
+        raise InputError(f"{doubts[0]} {ALLOW_DOUBTS}")
 
     notes = list(notes)
     if hbv:
