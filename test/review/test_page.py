@@ -87,6 +87,15 @@ def test_no_slip_of_a_key_labels_an_exam(page, address, folder):
     assert marks_of(folder, "two").status == "unfinished"
 
 
+def test_the_space_bar_does_not_repeat_a_click_in_the_next_exam(page, address, folder):
+    open_case(page, address, "none")
+    page.get_by_role("button", name="Clear").click()
+    expect(page.locator("#case")).to_have_text("one")
+    press(page, "Space", "y")
+    wait_until_saved(page)
+    assert (marks_of(folder, "one").status, kinds(folder, "one")) == ("unfinished", [Accepted])
+
+
 def test_strokes_are_erased_and_brought_back(page, address, folder):
     open_case(page, address, "none")
     drag(page, on_panel(page, "t2w", 0.3, 0.5), on_panel(page, "t2w", 0.4, 0.5))

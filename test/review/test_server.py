@@ -12,11 +12,14 @@ import pytest
 from scipy import ndimage
 
 from cspca.errors import CspcaError, InputError
+from cspca.imaging.geometry import Geometry, Region
 from cspca.review.app import review_app
+from cspca.review.core import core_of
 from cspca.review.marks import marks_files, read_marks
 from cspca.review.saving import MarksStore
 from cspca.review.server import ReviewServer
 from cspca.review.work import Work
+from cspca.writers.report.extent import Extent
 from findings import LEFT_BEHIND
 
 
@@ -63,6 +66,14 @@ def test_an_accepted_candidate_is_a_scribble_in_its_core_and_a_rejected_one_is_b
     assert accepted.proposed_by == prediction.model.digest
     assert np.array_equal(marks.benign_on(grid).dense(grid.shape), other)
     assert marks.exam.matches(prediction.exam.voxel_hash(), grid)
+
+
+def test_a_candidate_that_bends_is_still_one_scribble():
+    grid = Geometry((60, 20, 3), (0.5, 0.5, 3.0), (0, 0, 0), (1, 0, 0, 0, 1, 0, 0, 0, 1))
+    mask = np.zeros(grid.shape, bool)
+    mask[:, 8:12] = mask[0, 2:18, :16] = mask[1:, 1:19, 42:] = True
+    core = core_of(Extent.of(Region.of(mask), grid)).on(grid).dense(grid.shape)
+    assert core.any(axis=(1, 2)).tolist() == [False, True, True]
 
 
 def test_a_rejected_candidate_that_was_drawn_in_is_not_benign(client, opened, results, prediction):

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from cspca.imaging.components import components
 from cspca.imaging.geometry import Region
 from cspca.writers.report.extent import Extent
 
@@ -15,7 +16,10 @@ LEAST_AREA_SHARE = 0.5
 
 
 def core_of(candidate: Extent) -> Extent:
-    """A disc about the deepest pixel on each of a candidate's wide slices. Its grid's z must run across slices."""
+    """A disc about the deepest pixel on a candidate's wide slices. Its grid's z must run across slices.
+
+    Only the discs that are joined to that of the widest slice are kept, since each piece would count as a lesion.
+    """
     mask, pixel_mm = candidate.mask, candidate.grid.spacing[1::-1]
     areas = mask.sum(axis=(1, 2))
     pixels = np.moveaxis(np.indices(mask.shape[1:]), 0, -1)
@@ -25,4 +29,5 @@ def core_of(candidate: Extent) -> Extent:
         deepest = np.unravel_index(depth.argmax(), depth.shape)
         radius = min(RADIUS_SHARE * depth.max(), LARGEST_RADIUS_MM)
         core[z] = np.linalg.norm((pixels - deepest) * pixel_mm, axis=-1) <= radius
-    return Extent.of(Region.of(core), candidate.grid)
+    (joined,) = (piece for piece in components(Region.of(core)) if piece.dense(core.shape)[areas.argmax()].any())
+    return Extent.of(joined, candidate.grid)

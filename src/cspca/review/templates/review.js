@@ -19,6 +19,8 @@ class Review {
     addEventListener("keydown", event => this.onKey(event));
     for (const button of document.querySelectorAll("[data-key]")) {
       button.addEventListener("click", () => this.act(button.getAttribute("data-key") ?? ""));
+      // A button that kept the focus would be pressed again by the space bar, in the next exam.
+      button.addEventListener("mousedown", event => event.preventDefault());
     }
     await this.outbox.sendAll();
     await this.list.load();
