@@ -199,6 +199,7 @@ def test_patients_are_named_only_while_that_is_asked_for(quick, tmp_path):
     for options, expected in ((["--identify"], {"index.html", "report.html"}), ([], set())):
         assert predict(export, out, *options).exit_code == 0
         assert {path.name for path, content in contents(out).items() if b"Doe, John" in content} == expected
+        assert ("Doe, John; MRN1" in predict(export, None, "--dry-run", *options).stdout) == bool(options)
 
 
 def test_the_threshold_sets_the_answer_and_the_probabilities_come_on_request(quick, tmp_path):

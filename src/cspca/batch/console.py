@@ -1,17 +1,21 @@
-"""What a batch says on the console. None of it names a patient."""
+"""What a batch says on the console. None of it names a patient, unless that is asked for."""
 
 from collections.abc import Iterator, Sequence
 
 from cspca.imaging.clinical import DensitySource
 from cspca.readers.cases import CaseSource
 from cspca.readers.scans import LEFT_OUT
+from cspca.readers.volumes.naming import printable
 from cspca.writers.report.wording import answer
 from cspca.writers.result import Result
 
 
-def plan_lines(case: CaseSource) -> Iterator[str]:
+def plan_lines(case: CaseSource, *, identify: bool) -> Iterator[str]:
     """For `--dry-run`: which scans a case would use and why, or why it would be refused."""
     yield case.name
+    if identify and case.identity:
+        known = (case.identity.patient_name, case.identity.patient_id, case.identity.study_date)
+        yield f"  patient: {printable('; '.join(filter(None, known)))}"
     for scan, choice in case.choices.items():
         yield f"  {scan}: {choice.source} ({choice.reason})"
         yield from (f"       not chosen: {alternative}" for alternative in choice.alternatives)

@@ -43,7 +43,7 @@ def predict(
         Option(min=0, max=1, help="The score from which a lesion is called suspicious. Default: the model's own."),
     ] = None,
     identify: Annotated[
-        bool, Option("--identify", help="Show each patient's name, ID and study date on the index and in the report.")
+        bool, Option("--identify", help="Show each patient's name, ID and study date in the index, report and dry run.")
     ] = False,
     allow_doubts: Annotated[
         bool,
@@ -79,7 +79,7 @@ def predict(
         return [with_name_checked(case) for case in found]
 
     if dry_run:
-        raise Exit(_show(search()))
+        raise Exit(_show(search(), identify=identify))
     if output is None:
         raise CspcaError("There is nowhere to write the results: add -o FOLDER, or --dry-run.")
     rank = Rank.from_environment()
@@ -95,12 +95,12 @@ def predict(
     raise Exit(_run(batch))
 
 
-def _show(cases: Sequence["CaseSource"]) -> int:
+def _show(cases: Sequence["CaseSource"], *, identify: bool) -> int:
     """Print the plan, and return the exit status."""
     from cspca.batch.console import plan_lines
 
     for case in cases:
-        echo("\n".join(plan_lines(case)))
+        echo("\n".join(plan_lines(case, identify=identify)))
     ready = [case for case in cases if not case.refusal]
     refused = len(cases) - len(ready)
     with_psa = sum(bool(case.clinical.psa or case.clinical.density) for case in ready)

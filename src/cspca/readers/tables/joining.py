@@ -23,7 +23,7 @@ STUDY_DATE = tuple(
     for exam in ("study", "mri", "mr", "exam", "examination", "scan", "acquisition")
     for name in (f"{exam}_date", f"date_of_{exam}", f"date_{exam}")
 )
-KEY_COLUMNS = (CASE[0], PATIENT[0], ACCESSION[0], *CASE[1:], *PATIENT[1:], *ACCESSION[1:], *STUDY_UID, "id")
+KEY_COLUMNS = (CASE[0], PATIENT[0], ACCESSION[0], *CASE[1:], *PATIENT_ID[1:], *ACCESSION[1:], *STUDY_UID, "id")
 NEAR_DAYS = 183
 """A column that is only called `date` may hold the day of the blood test or biopsy, this far from the study."""
 PICAI_NAME = re.compile(r"(\d+)_\d+")
