@@ -98,6 +98,13 @@ def test_rows_and_exams_with_no_partner_are_counted_and_named(validated):
     assert "Müller" not in (folder / "validation/validation.html").read_text(encoding="utf-8")
 
 
+def test_no_written_file_holds_the_id_of_a_row_without_an_exam(few, tmp_path):
+    sheet = write_sheet(tmp_path / "biopsy.csv", "case,patient_id,isup", ["a,,2", "b,,0", ",MRN4711,3"])
+    assert "MRN4711 (line 4)" in str(evaluate(few, sheet, tmp_path / "out", against=few, rounds=0))
+    assert not [path.name for path in (tmp_path / "out").iterdir() if b"MRN4711" in path.read_bytes()]
+    assert list(json.loads((tmp_path / "out/metrics.json").read_bytes())["unmatched_rows"]) == ["4"]
+
+
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_the_page_shows_its_plots_and_leads_to_the_missed_cases(validated):
     from playwright.sync_api import sync_playwright

@@ -61,7 +61,7 @@ def write_output(out: Path, report: Report, evaluations: Sequence[Evaluation], b
         write_table(partial / CASES_NAME, list(rows[0]), rows)
         (partial / PAGE_NAME).write_text(render_page(report, evaluations[0], plots, out), "utf-8", errors="replace")
         checksums = {path.name: _checksum(path) for path in sorted(partial.iterdir())}
-        write_json(partial / METRICS_NAME, replace(report, files=checksums))
+        write_json(partial / METRICS_NAME, replace(report.without_ids(), files=checksums))
         check_output(out)
         for file in FILES:
             (out / file).unlink(missing_ok=True)

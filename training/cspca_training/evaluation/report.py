@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Self
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from cspca_training.dataset import Annotation
 from cspca_training.evaluation.bootstrap import Bootstrap, Interval
@@ -18,6 +18,7 @@ from cspca_training.evaluation.paired import PairedComparison
 from cspca_training.evaluation.wording import basis, counted
 
 FORMAT_VERSION = 2
+NO_EXAM = "No exam was found for this line."
 
 
 class Touches(Struct, frozen=True, kw_only=True):
@@ -134,6 +135,11 @@ class Report(Struct, frozen=True, kw_only=True):
             not_predicted=evaluation.not_predicted,
             unmatched_rows=dict(evaluation.truth.unmatched_rows),
         )
+
+    def without_ids(self) -> Self:
+        """The report as it is written. Its file gets shared, so it names a table's rows by their lines alone."""
+        comparison = self.comparison and replace(self.comparison, other=self.comparison.other.without_ids())
+        return replace(self, unmatched_rows=dict.fromkeys(self.unmatched_rows, NO_EXAM), comparison=comparison)
 
     def lines(self) -> Iterator[str]:
         return report_lines(self)

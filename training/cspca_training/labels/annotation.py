@@ -136,7 +136,10 @@ def _annotation(files: CaseLabels, masks: Masks, scribbles: Scribbles, legend: L
         check_speaks_of_lesions(masks, files, legend)
         return Annotation.NEGATIVE
     if files.reviews:
-        raise Unlabelled(f"{files.reviews[0]} was made on other scans with this case's name: review this exam too.")
+        raise Unlabelled(
+            f"{files.reviews[0]} was made on other scans with this case's name: "
+            "give the same --series as to `cspca predict`, or review this exam too."
+        )
     named = files.scribbles[0] if files.scribbles else "It has no lesion mask, and"
     raise Unlabelled(f"{named} marks no lesion: mark one, or give the case's diagnosis in a table.")
 
