@@ -72,12 +72,12 @@ def test_a_clear_exam_is_negative_unless_its_biopsy_is_positive(tmp_path):
 
 def test_marks_serve_only_the_exam_that_they_were_made_on(tmp_path):
     others = write_marks(tmp_path, ReviewStatus.POSITIVE, voxel_hash="f" * 32)
-    with pytest.raises(Unlabelled, match="made on other scans.*the same --series"):
+    with pytest.raises(Unlabelled, match=r"made on other scans.*the same --series"):
         read_back(T2W, reviews=(others,), voxel_hash=HASH)
     own = write_marks(tmp_path, ReviewStatus.CLEAR)
     assert read_back(T2W, reviews=(others, own), voxel_hash=HASH).annotation is Annotation.NEGATIVE
     moved = Geometry(T2W.size, T2W.spacing, (25.0, 31.0, -40.0), TILT)
-    with pytest.raises(Unlabelled, match="made on other scans.*the same --series"):
+    with pytest.raises(Unlabelled, match=r"made on other scans.*the same --series"):
         read_back(moved, reviews=(own,), voxel_hash=HASH)
 
 
