@@ -5,7 +5,6 @@ from enum import StrEnum
 
 from cspca.imaging.scans import Scan
 
-
 ALLOW_DOUBTS = "If you have checked the scans, --allow-doubts (in Python, allow_doubts=True) scores them with a flag."
 
 

@@ -110,8 +110,13 @@ class Manifest(Struct, frozen=True, kw_only=True):
 
 
 def model_folder(model: str | PathLike[str] | None) -> Path:
-    """The folder of a model that a user named. None and "starter" name the model that cspca comes with."""
-    return STARTER_MODEL if model is None or str(model) == "starter" else Path(model)
+    """The folder of a model that a user named. None and "starter" name the model that cspca comes with.
+
+    A command line drops the `./` from a path, so a model folder called `starter` in the current folder goes first.
+    """
+    if model is None or (str(model) == "starter" and not Path(model, MANIFEST_NAME).is_file()):
+        return STARTER_MODEL
+    return Path(model)
 
 
 def read_manifest(folder: Path) -> Manifest:
