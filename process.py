@@ -17,6 +17,11 @@ from typing import NoReturn
 from cspca.challenge.layout import DETECTION_MAP, INPUT, LIKELIHOOD, OUTPUT, model_in_use
 from cspca.challenge.submission import challenge_likelihood
 from cspca.errors import CspcaError
+from cspca.imaging.exam import Exam
+from cspca.imaging.working import WorkingExam
+from cspca.model.manifest import model_folder, read_manifest
+from cspca.pipeline.alignment import aligned
+from cspca.pipeline.grid import to_working_grid
 from cspca.prediction import Prediction
 from cspca.readers.grand_challenge import read_grand_challenge
 from cspca.readers.scans import LEFT_OUT
@@ -26,14 +31,15 @@ from cspca.writers.maps import write_volume
 
 
 def process(case: Path, output: Path, model: Path) -> None:
-    with ThreadPoolExecutor(1) as reader:  # ITK unpacks the scans while torch is imported, which is half of a run
-        reading = reader.submit(read_grand_challenge, case)
+    with ThreadPoolExecutor(1) as reader:  # the scans are made ready while torch is imported, which is half of a run
+        reading = reader.submit(read, case, read_manifest(model_folder(model)).spacing)
         from cspca.detector import Detector
 
         detector = Detector.load(model)
     print(f"Model: {detector.identity}, from {model}")
     print(f"Device: {detector.device}, {str(detector.precision).removeprefix('torch.')}")
-    prediction = detector.predict_exam(reading.result())
+    exam, working = reading.result()
+    prediction = detector.predict_working(working, clinical=exam.clinical, exam=exam)
     for note in prediction.notes:
         print(f"Note: {note}")
     left_out = [note for note in prediction.notes if note.startswith(LEFT_OUT)]
@@ -43,6 +49,12 @@ def process(case: Path, output: Path, model: Path) -> None:
     print(f"Lesion candidates: {len(prediction.lesions)}")
     kind = "undetermined, so the prevalence in PI-CAI" if prediction.likelihood is None else prediction.likelihood_kind
     print(f"Likelihood: {challenge_likelihood(prediction):.4f} ({kind})")
+
+
+def read(case: Path, spacing: tuple[float, ...]) -> tuple[Exam, WorkingExam]:
+    """The job's exam with its scans lined up, and the same on the model's working grid."""
+    exam = aligned(read_grand_challenge(case))
+    return exam, to_working_grid(exam, spacing)
 
 
 def write_outputs(prediction: Prediction, output: Path) -> None:

@@ -136,7 +136,7 @@ def test_a_crash_ends_in_one_line(run, output, monkeypatch, capfd):
     def crash(*_):
         raise RuntimeError("CUDA error\nout of memory")
 
-    monkeypatch.setattr(Detector, "predict_exam", crash)
+    monkeypatch.setattr(Detector, "predict_working", crash)
     assert run() == 1
     assert capfd.readouterr().err.splitlines()[-1] == "error: cspca failed with RuntimeError: CUDA error out of memory"
     assert not (output / DETECTION_MAP).exists()
