@@ -55,7 +55,7 @@ def grafted_findings(data: Path, dataset: Dataset) -> Iterator[GraftedFinding]:
 def graft_finding(patch: FindingPatch, host: Host, random: np.random.Generator) -> GraftedFinding:
     """The T2 and ADC crops over three slices of the finding's zone, with a soft round edge, and no high-b scan."""
     z, *centre = random.choice(np.argwhere(_sites(host, patch.zone)))
-    offsets = np.indices(host.gland.shape[1:]) - np.reshape(centre, (2, 1, 1))
+    offsets = np.indices(host.gland.shape[1:], dtype=np.float64) - np.reshape(centre, (2, 1, 1))
     width_mm = len(patch.t2w) * T2_PIXEL_MM
     radius = np.hypot(*offsets) / (width_mm / 2)
     weight = np.clip((1 - radius) / (1 - 1 / CROP_BY_OUTLINE), 0, 1)

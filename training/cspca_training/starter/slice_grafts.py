@@ -104,7 +104,7 @@ def graft_slice(patch: WidePatch, hosts: Sequence[Host], *, usual_t2w: Floats, u
 
 def _anatomy(gland: Mask, peripheral_zone: Mask) -> Floats:
     """What is matched: 0 outside the gland, 1 in the peripheral zone, and a little more further in."""
-    return gland * np.where(peripheral_zone, 1.0, 1.5)
+    return np.where(peripheral_zone, 1.0, 1.5) * gland
 
 
 def _gland_slices(host: Host) -> list[int]:
