@@ -14,7 +14,7 @@ from cspca.imaging.geometry import NOTHING, Geometry
 from cspca.imaging.resampling import resample, to_image
 from cspca.readers.scans import read_exam
 from cspca_training.dataset import Dataset
-from cspca_training.labels.labelling import CaseLabels, patient_of
+from cspca_training.labels.labelling import CaseLabels
 from cspca_training.labels.masks import read_lesion_mask
 from cspca_training.labels.picai_labels import ZONES, read_picai_labels
 from cspca_training.simulation.anatomy import draw_anatomy, read_anatomy
@@ -38,7 +38,7 @@ def contents(folder):
 
 
 def exam_of(cohort, case):
-    folder = cohort / "images" / patient_of(case)
+    folder = cohort / "images" / case.partition("_")[0]
     return read_exam(**{name: folder / f"{case}_{name}.mha" for name in ("t2w", "adc", "hbv")})
 
 

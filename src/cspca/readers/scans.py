@@ -120,7 +120,7 @@ def _read(source: ScanSource, scan: Scan) -> Volume:
     if isinstance(source, sitk.Image):
         label = f"The image given as {scan}"
         return Volume(label, as_volume(source, label=label))
-    return Volume(os.fspath(source), read_volume(source))
+    return Volume(os.fspath(source), read_volume(Path(source).expanduser(), label=os.fspath(source)))
 
 
 def _check_extent(t2w: Geometry, label: str) -> None:
