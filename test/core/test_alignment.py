@@ -39,6 +39,12 @@ def test_the_lesion_keeps_its_place_and_score_and_the_shift_is_recorded(detector
     assert not prediction.flags
 
 
+@pytest.mark.parametrize("part", [np.s_[:-120], np.s_[:, 120:], np.s_[:, :-120]], ids=["left", "front", "back"])
+def test_distortion_far_from_an_off_centre_gland_causes_no_shift(real_exams, part):
+    cropped = [replace(exam, t2w=exam.t2w[part]) for exam in real_exams.values()]
+    assert all(aligned(exam) is exam for exam in cropped)
+
+
 def test_a_coils_shading_causes_no_shift(exam):
     rows = np.linspace(-1, 1, exam.t2w.GetHeight())[:, None]
     shaded = replace(exam, t2w=mapped(exam.t2w, lambda voxels: voxels * (1 + 6 / (1 + ((rows - 0.3) / 0.2) ** 2))))
