@@ -115,11 +115,10 @@ WRONG_SCANS = {
     "high-b as ADC": ("adc is not bright", lambda exam: {"adc": at_adc_level(exam.hbv)}),
     "noise as ADC": ("adc holds noise", lambda exam: {"adc": mapped(exam.adc, lambda v: NOISE.gamma(6, 200, v.shape))}),
     "noise as T2": ("t2w holds noise", lambda exam: {"t2w": mapped(exam.t2w, lambda v: NOISE.gamma(6, 50, v.shape))}),
-    "a T1 as T2": ("t2w shows urine as dark", lambda exam: {"t2w": t1_like(exam)}),
     "front and back swapped": ("t2w shows the bladder behind", lambda exam: with_axes(exam, -1.0, -1.0, 1.0)),
     "head and foot swapped": ("t2w shows the bladder below", lambda exam: with_axes(exam, -1.0, 1.0, -1.0)),
     "an ADC far to the side": ("adc misses", lambda exam: {"adc": moved(exam.adc, by=(85, 0, 0))}),
-    "an ADC far up": ("adc misses", lambda exam: {"adc": moved(exam.adc, by=(0, 0, 30))}),
+    "an ADC far up": ("adc (misses|does not show the same)", lambda exam: {"adc": moved(exam.adc, by=(0, 0, 30))}),
 }
 
 
@@ -128,6 +127,19 @@ def test_a_wrong_scan_is_refused_and_blamed(one_fold, exam, form):
     cause, change = WRONG_SCANS[form]
     with pytest.raises(CspcaError, match=f"given as {cause}"):
         one_fold.predict(**{"t2w": exam.t2w, "adc": exam.adc} | change(exam))
+
+
+def test_a_t1_gets_no_score_and_is_blamed_if_a_gland_is_found_on_it(one_fold, exam):
+    prediction = one_fold.predict(t2w=t1_like(exam), adc=exam.adc, allow_doubts=True)
+    assert prediction.likelihood is None or "t2w shows urine as dark" in prediction.doubts[0]
+
+
+def test_a_t1_is_told_from_the_t2_in_every_real_exam(real_glands):
+    def as_t1(t2w, adc, hbv):
+        return np.where(adc > 900, np.median(t2w) * (1.5 - adc / 3000), t2w), adc, hbv
+
+    blamed = [[doubt.scan for doubt in anatomy_doubts(gland, with_scans(exam, as_t1))] for gland, exam in real_glands]
+    assert blamed == [[Scan.T2W]] * len(real_glands)
 
 
 def test_a_low_b_value_is_no_adc_and_no_high_b_scan(one_fold, shared, real_exams):

@@ -17,7 +17,7 @@ from cspca_training.train.threshold import fit_threshold
 
 COPIES = 3
 """A slice is stacked this often, so that most glands have the volume to be taken for one."""
-SLICES = "held-out real slices grafted into other exams"
+SLICES = "simulated exams made from held-out real slices"
 
 
 def with_scoring(job: Job, manifest: Manifest) -> Manifest:
