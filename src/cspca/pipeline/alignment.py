@@ -13,7 +13,7 @@ from scipy import fft, ndimage
 
 from cspca.imaging.exam import Exam
 from cspca.imaging.geometry import Floats, Geometry
-from cspca.imaging.working import SPACING, working_grid
+from cspca.imaging.working import SPACING, slice_axis, working_grid
 from cspca.pipeline.edges import PIXEL_MM, Edges, edge_field
 from cspca.pipeline.grid import resampled_scan
 
@@ -30,6 +30,9 @@ GLAND_MM, USUAL_OFFSET_MM = np.array([27, 34, 42]), np.array([30.0, 55.0, 55.0])
 """A small gland's extent, and how far from the middle of the scan one may well lie."""
 GLAND_ADC = (900.0, 2100.0)
 
+SAME_SLICE_BONUS = 1.1
+"""Neighbouring slices often agree about equally well, and then the scanner's own pairing of them stands."""
+MOST_FRACTION, SAME_STEP = 0.45, 1e-4
 RIVAL_DISTANCE_MM, LEAST_LEAD = 8.0, 1.15
 """The best shift counts only if it beats every shift this far from it by this factor. True pairs lead by 1.25."""
 CLEAR_SHIFT_MM, CLEAR_GAIN = 4.0, 1.4
@@ -43,7 +46,7 @@ def aligned(exam: Exam) -> Exam:
     offset_mm = _offset_around_gland_mm(t2w, adc * exam.adc_factor)
     if offset_mm is None:
         return exam
-    shift = -grid.axes @ offset_mm[::-1]
+    shift = _onto_slices(-grid.axes @ offset_mm[::-1], Geometry.of(exam.adc), Geometry.of(exam.t2w))
     note = f"The diffusion scans were moved by {np.linalg.norm(shift):.0f} mm to line up with the T2."
     return replace(
         exam,
@@ -106,7 +109,9 @@ def _agreement_by_offset(t2w: Edges, adc: Edges, weight: Floats) -> Floats:
 
 def _clear_offset_mm(agreement: Floats) -> Floats | None:
     """The offset (z, y, x) of the highest agreement, if it stands out and is worth correcting."""
-    peak = np.array(np.unravel_index(agreement.argmax(), agreement.shape))
+    favoured = agreement.copy()
+    favoured[REACH[0]] *= SAME_SLICE_BONUS
+    peak = np.array(np.unravel_index(favoured.argmax(), agreement.shape))
     if (np.abs(peak - REACH) == REACH).any():  # the true one may lie beyond
         return None
     distance_mm = np.linalg.norm((np.moveaxis(np.indices(agreement.shape), 0, -1) - peak) * STEPS_MM, axis=-1)
@@ -121,7 +126,21 @@ def _between_steps(values: Floats, peak: NDArray[np.intp]) -> Floats:
     """A peak's fractional index, from a parabola through it and its two neighbours along each axis."""
     steps = np.eye(3, dtype=int)
     before, after = values[*(peak - steps).T], values[*(peak + steps).T]
-    return peak + (before - after) / (2 * (before - 2 * values[*peak] + after))
+    curvature = np.minimum(before - 2 * values[*peak] + after, -np.finfo(np.float32).eps)
+    return peak + np.clip((before - after) / (2 * curvature), -MOST_FRACTION, MOST_FRACTION)
+
+
+def _onto_slices(shift: Floats, adc: Geometry, t2w: Geometry) -> Floats:
+    """The nearest shift that puts the ADC's slices on the T2's, if they are parallel and equally far apart.
+
+    A shift by part of a slice would blend neighbouring slices, which fades a small lesion.
+    """
+    normal, step = t2w.axes[:, slice_axis(t2w)], t2w.spacing[slice_axis(t2w)]
+    adc_step = abs(adc.axes[:, slice_axis(adc)] @ normal) * adc.spacing[slice_axis(adc)]
+    if not np.isclose(adc_step, step, rtol=SAME_STEP):
+        return shift
+    slices_apart = (adc.origin + shift - t2w.origin) @ normal / step
+    return shift + (np.round(slices_apart) - slices_apart) * step * normal
 
 
 def _moved(image: sitk.Image, shift: Floats) -> sitk.Image:
