@@ -133,7 +133,7 @@ def test_the_map_does_not_outlive_a_failure_to_write_the_likelihood(run, output,
 
 
 def test_a_crash_ends_in_one_line(run, output, monkeypatch, capfd):
-    def crash(*_):
+    def crash(*_, **__):
         raise RuntimeError("CUDA error\nout of memory")
 
     monkeypatch.setattr(Detector, "predict_working", crash)
