@@ -1,7 +1,6 @@
 """Keeping what a user has changed in files that cspca wrote."""
 
 import csv
-import hashlib
 import logging
 import shutil
 from collections import defaultdict
@@ -14,11 +13,6 @@ from cspca.readers.tables.table import Table, read_table
 from cspca.writers.table import write_table
 
 logger = logging.getLogger(__name__)
-
-
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def keep_copy(path: Path) -> None:

@@ -19,11 +19,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from cspca.batch.edits import checksum, keep_copy
+from cspca.batch.edits import keep_copy
 from cspca.errors import CspcaError
 from cspca.model.manifest import MANIFEST_NAME
 from cspca.system.ranks import Rank
-from cspca.system.storage import whole_file
+from cspca.system.storage import checksum, whole_file
 from cspca.writers.lookup import LOOKUP_NAME
 from cspca.writers.report.pages import INDEX_NAME
 from cspca.writers.result import RESULT_NAME, Result, read_result

@@ -1,1 +1,1 @@
-"""The types that every step shares: grids, regions, exams and predictions."""
+"""The types that every step shares: grids, regions, exams and lesions."""

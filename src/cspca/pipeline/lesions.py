@@ -24,19 +24,21 @@ def native_lesions(
         return float(np.float32(ranking.score(candidate.features) if ranking else candidate.features.network_score))
 
     lesions: list[Lesion] = []
+    taken: list[Region] = []
     for candidate in sorted(findings.candidates, key=score, reverse=True):
         region = resample_region(candidate.region, findings.grid, findings.native)
-        region = _clear_of(region, (lesion.region for lesion in lesions))
+        region = _clear_of(region, taken)
         if region.voxels:
+            taken.append(with_neighbours(region))
             lesions.append(_described(candidate, region, score(candidate), findings, threshold))
     return tuple(lesions)
 
 
 def _clear_of(region: Region, others: Iterable[Region]) -> Region:
-    """The largest part of a region that touches none of the others."""
+    """The largest part of a region that overlaps none of the others."""
     free = region.mask.copy()
     for other in others:
-        free &= ~with_neighbours(other).within(region.box)
+        free &= ~other.within(region.box)
     return largest_component(Region.of(free, region.box.start))
 
 

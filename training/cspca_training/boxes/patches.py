@@ -17,6 +17,7 @@ from cspca_training.boxes.cuboids import central_scans, numbered_cuboids
 from cspca_training.boxes.network import box_settings
 from cspca_training.dataset import Case, Dataset
 from cspca_training.recipe import Recipe
+from cspca_training.simulation.fields import uniform
 
 LESION_SHARE = 0.5
 ZOOM_RANGE = (0.8, 1.25)
@@ -65,7 +66,7 @@ class PatchSampler:
     def _patch(self) -> tuple[Tensor, Tensor]:
         """Scans (scans, z, y, x) and numbered cuboids (z, y, x)."""
         index, lesion = _integer(len(self._scans)), None
-        if self._lesions and _uniform(0, 1) < LESION_SHARE:
+        if self._lesions and uniform(0, 1) < LESION_SHARE:
             index, lesion = self._lesions[_integer(len(self._lesions))]
         window = self._window(self._cuboids[index].shape, lesion)
         scans = torch.from_numpy(window.cut(self._scans[index])).float()
@@ -78,7 +79,7 @@ class PatchSampler:
 
     def _window(self, crop: tuple[int, ...], lesion: Box | None) -> Box:
         """A random box in the crop, which holds the lesion if there is one and it fits."""
-        zoom = _uniform(*ZOOM_RANGE)
+        zoom = uniform(*ZOOM_RANGE)
         shape = np.minimum(np.rint(np.multiply(self._shape, (1, zoom, zoom))), crop).astype(int)
         room = np.subtract(crop, shape)
         lowest, highest = (np.subtract(lesion.stop, shape), np.array(lesion.start)) if lesion else (0 * room, room)
@@ -90,10 +91,6 @@ class PatchSampler:
 def _boxes(cuboids: NDArray[Any]) -> list[Box]:
     spans = [slices for slices in ndimage.find_objects(cuboids) if slices]
     return [Box.between([span.start for span in slices], [span.stop for span in slices]) for slices in spans]
-
-
-def _uniform(low: float, high: float) -> float:
-    return low + (high - low) * float(torch.rand(()))
 
 
 def _integer(count: int) -> int:

@@ -9,11 +9,12 @@ from cspca.readers.tables.clinical import clinical_of
 from cspca.readers.tables.joining import KEY_COLUMNS, PATIENT, match_rows
 from cspca.readers.tables.table import Row, read_table
 from cspca.writers.lookup import LOOKUP_NAME, read_lookup
+from cspca.writers.report.wording import counted
 from cspca_training.dataset import Annotation
 from cspca_training.evaluation.grades import RESULT_COLUMNS, has_cspca, pirads_of
 from cspca_training.evaluation.predictions import PredictionFolder
 from cspca_training.evaluation.truth import GroundTruth, LabelledCase
-from cspca_training.evaluation.wording import counted, some
+from cspca_training.evaluation.wording import some
 from cspca_training.labels.labelling import patients_by_name
 from cspca_training.simulation.plan import is_simulated
 

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterator
 
 from cspca.challenge.submission import PREVALENCE
+from cspca.writers.report.wording import counted
 from cspca_training.dataset import Annotation
 from cspca_training.evaluation.bootstrap import FEWEST_CASES
 from cspca_training.evaluation.evaluation import Evaluation
-from cspca_training.evaluation.wording import MOST_NAMES, counted, some
+from cspca_training.evaluation.wording import MOST_NAMES, some
 
 
 def coverage_caveats(evaluation: Evaluation) -> Iterator[str]:

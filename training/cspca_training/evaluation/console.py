@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from cspca.writers.report.wording import counted
 from cspca_training.evaluation.metrics import Metric
 from cspca_training.evaluation.operating_points import OperatingPoint, Predictor
-from cspca_training.evaluation.wording import MOST_NAMES, counted, with_interval
+from cspca_training.evaluation.wording import MOST_NAMES, with_interval
 
 if TYPE_CHECKING:
     from cspca_training.evaluation.report import Report

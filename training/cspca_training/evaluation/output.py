@@ -1,6 +1,5 @@
 """An evaluation's folder. Only files that an earlier evaluation wrote, and that nobody has changed, are replaced."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cspca.errors import InputError
-from cspca.system.storage import write_json
+from cspca.system.storage import checksum, write_json
 from cspca.writers.table import write_table
 from cspca_training.evaluation.bootstrap import Bootstrap
 from cspca_training.evaluation.case_level import clinical_predictors
@@ -60,7 +59,7 @@ def write_output(out: Path, report: Report, evaluations: Sequence[Evaluation], b
         rows = case_rows(evaluations)
         write_table(partial / CASES_NAME, list(rows[0]), rows)
         (partial / PAGE_NAME).write_text(render_page(report, evaluations[0], plots, out), "utf-8", errors="replace")
-        checksums = {path.name: _checksum(path) for path in sorted(partial.iterdir())}
+        checksums = {path.name: checksum(path) for path in sorted(partial.iterdir())}
         write_json(partial / METRICS_NAME, replace(report.without_ids(), files=checksums))
         check_output(out)
         for file in FILES:
@@ -83,11 +82,7 @@ def _earlier_evaluation(path: Path) -> _Signature | None:
 def _is_as_written(path: Path, earlier: _Signature) -> bool:
     if earlier.files is None:
         return path.name in FORMAT_1_FILES
-    return earlier.files.get(path.name) == _checksum(path)
-
-
-def _checksum(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    return earlier.files.get(path.name) == checksum(path)
 
 
 def _plots(evaluations: Sequence[Evaluation], bootstraps: Sequence[Bootstrap]) -> dict[str, bytes]:

@@ -6,9 +6,10 @@ from typing import Self
 
 from msgspec import Struct
 
+from cspca.writers.report.wording import counted
 from cspca_training.evaluation.bootstrap import FEWEST_CASES, ROUNDS, Bootstrap, Interval
 from cspca_training.evaluation.metrics import Metric, Metrics
-from cspca_training.evaluation.wording import LABEL_WIDTH, basis, counted, with_interval
+from cspca_training.evaluation.wording import LABEL_WIDTH, basis, with_interval
 
 FOR_MASKS = (Metric.SCORE, Metric.AP)
 FOR_SCRIBBLES = (Metric.TOUCH_SCORE, Metric.TOUCH_AP)

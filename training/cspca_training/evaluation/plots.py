@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from cspca.writers.report.wording import counted
 from cspca_training.evaluation.bootstrap import BAND_RATES, FEWEST_CASES, Bootstrap
 from cspca_training.evaluation.charts import literal, save_figure
 from cspca_training.evaluation.lesion_metrics import LesionMetrics
 from cspca_training.evaluation.metrics import Metrics
 from cspca_training.evaluation.operating_points import wilson_interval
-from cspca_training.evaluation.wording import counted
 
 Named = Mapping[str, Metrics]
 

@@ -6,6 +6,7 @@ from typing import Self
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from cspca.writers.report.wording import counted
 from cspca_training.dataset import Annotation
 from cspca_training.evaluation.bootstrap import Bootstrap, Interval
 from cspca_training.evaluation.case_level import Comparator, clinical_predictors, missed_cases, operating_points
@@ -15,7 +16,7 @@ from cspca_training.evaluation.evaluation import Evaluation
 from cspca_training.evaluation.metrics import GLAND_METRICS, TOUCH_METRICS, Counts, Metric, Metrics
 from cspca_training.evaluation.operating_points import OperatingPoint, Predictor
 from cspca_training.evaluation.paired import PairedComparison
-from cspca_training.evaluation.wording import basis, counted
+from cspca_training.evaluation.wording import basis
 
 FORMAT_VERSION = 2
 NO_EXAM = "No exam was found for this line."

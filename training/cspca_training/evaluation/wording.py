@@ -2,17 +2,13 @@
 
 from collections.abc import Collection
 
+from cspca.writers.report.wording import counted
 from cspca_training.dataset import Annotation
 from cspca_training.evaluation.bootstrap import Interval
 from cspca_training.evaluation.metrics import Metric, Metrics
 
 LABEL_WIDTH = max(len(metric.label) for metric in Metric)
 MOST_NAMES = 5
-
-
-def counted(count: int, noun: str) -> str:
-    """Such as "1 case" or "2 cases"."""
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def some(names: Collection[str]) -> str:

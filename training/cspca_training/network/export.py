@@ -38,14 +38,14 @@ def stored_weights(network: nn.Module) -> dict[str, Tensor]:
     """Each tensor once, though DynUNet lists its blocks twice. Kernels are float16; the few others keep float32."""
     return {
         name: tensor.detach().to("cpu", torch.float16 if tensor.ndim > 1 else torch.float32).contiguous()
-        for name, tensor in _tensors(network).items()
+        for name, tensor in named_tensors(network).items()
     }
 
 
 @torch.no_grad()
 def restore_weights(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
     """Copy stored weights into a network. If only one of the two has the zone output, that output is left out."""
-    for name, tensor in _tensors(network).items():
+    for name, tensor in named_tensors(network).items():
         shared = min(len(tensor), len(weights[name])) if name.startswith(OUTPUT_LAYER) else None
         tensor[:shared].copy_(weights[name][:shared])
 
@@ -56,10 +56,11 @@ def fits(network: nn.Module, weights: Mapping[str, Tensor]) -> bool:
     def shapes(tensors: Mapping[str, Tensor]) -> dict[str, torch.Size]:
         return {name: tensor.shape[name.startswith(OUTPUT_LAYER) :] for name, tensor in tensors.items()}
 
-    return shapes(_tensors(network)) == shapes(weights)
+    return shapes(named_tensors(network)) == shapes(weights)
 
 
-def _tensors(network: nn.Module) -> dict[str, Tensor]:
+def named_tensors(network: nn.Module) -> dict[str, Tensor]:
+    """The weights and batch statistics, by name."""
     named = (*network.named_parameters(), *network.named_buffers())
     return {name: tensor for name, tensor in named if tensor.is_floating_point()}
 

@@ -16,6 +16,7 @@ DENSITY_SOURCES = {
 
 
 def counted(count: int, noun: str) -> str:
+    """Such as "1 case" or "2 cases"."""
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 

@@ -1,6 +1,5 @@
 """The manifest of a run's model."""
 
-import hashlib
 from collections.abc import Mapping
 
 import msgspec
@@ -9,6 +8,7 @@ from cspca.model.calibration import Calibration
 from cspca.model.graph import Graph
 from cspca.model.manifest import Manifest, Member
 from cspca.model.provenance import Provenance
+from cspca.system.storage import checksum
 from cspca_training.dataset import Case
 from cspca_training.network.dynunet import build_network
 from cspca_training.network.export import trace_layers
@@ -29,7 +29,7 @@ def describe_model(job: Job, steps: Mapping[int, int]) -> Manifest:
         return Member(
             fold=fold,
             file=f"fold-{fold}.safetensors",
-            sha256=hashlib.sha256(job.folder(fold).snapshot(step).read_bytes()).hexdigest(),
+            sha256=checksum(job.folder(fold).snapshot(step)),
             step=step,
             chosen_by_score=recipe.schedule.snapshots > 1,
             held_out=tuple(sorted((seen_by_any | own) - seen[fold])),
