@@ -14,12 +14,11 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from cspca import Detector
+from cspca.pipeline.measurements import BLANKED_ADC
 from cspca_training.starter.finding_grafts import grafted_findings
 from cspca_training.starter.patients import open_exams
 
 RESAMPLES = 1000
-BLANKED_ADC = 200
-"""The scanner zeroes the ADC of fat and gas, and pixels below this lie partly there."""
 
 
 def adc_rule(patch):

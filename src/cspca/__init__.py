@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from cspca.prediction import Prediction, Refusal
 
 __all__ = ["Clinical", "CspcaError", "Detector", "Lesion", "Prediction", "Refusal"]
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 
 _MODULES = {
     "Clinical": "imaging.clinical",

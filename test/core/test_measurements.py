@@ -12,6 +12,7 @@ from cspca.imaging.lesion import axial_diameter_mm
 from cspca.imaging.resampling import resample
 from cspca.imaging.sectors import Level, Sector, Side, Zone
 from cspca.imaging.working import WorkingExam, working_grid
+from cspca.model.ranking import CandidateFeatures, Ranking
 from cspca.pipeline.measurements import level_of, mean_adc, sector_of, side_of, zone_of
 
 GRID = Geometry((80, 80, 21), (1.0, 1.0, 3.0), (0.0, 0.0, 0.0), tuple(np.eye(3).ravel().tolist()))
@@ -83,11 +84,21 @@ def test_the_axial_diameter_is_within_one_slice(spacing):
     assert axial_diameter_mm(ellipsoid((0, 0, 0), radii, grid), grid) == pytest.approx(14, abs=0.6)
 
 
-def test_the_darkest_part_leaves_out_blanked_voxels_and_the_rim():
-    channels = np.zeros((3, *GRID.shape), dtype=np.float16)
-    channels[1, 0, 0, :10] = [0, 0, 600, 700, *[1200] * 6]
-    exam, lesion = (
-        WorkingExam(channels=channels, scales=(), grid=GRID, native=GRID),
-        Region.of(np.ones((1, 1, 10), bool)),
-    )
+def exam_with_adc(row):
+    """Its ADC begins with this row of values, in every row."""
+    channels = np.full((3, *GRID.shape), 1500, dtype=np.float16)
+    channels[1, :, :, : len(row)] = row
+    return WorkingExam(channels=channels, scales=(), grid=GRID, native=GRID)
+
+
+@pytest.mark.parametrize("first", [0, 4, 6])
+def test_the_adc_leaves_out_blanked_voxels_and_those_that_their_zeros_are_mixed_into(first):
+    exam = exam_with_adc([0, 0, 0, 0, 150, 450, 600, 600, 700, *[1200] * 6])
+    lesion = Region.of(np.ones((1, 3, 15 - first), bool), (1, 10, first))
     assert (mean_adc(lesion, exam, darkest_share=0.25), mean_adc(lesion, exam)) == (650, 1062.5)
+
+
+def test_a_candidate_with_no_measurable_adc_is_not_ranked_as_a_dark_one():
+    lowest = mean_adc(Region.of(np.ones((1, 3, 3), bool), (1, 10, 3)), exam_with_adc([0, 0, 0, 0, 150, 450]))
+    features = CandidateFeatures(network_score=0.3, lowest_adc=lowest, peripheral_share=0, volume_ml=0.5)
+    assert (lowest, Ranking(intercept=0, weights=(1, -1, 0, 0)).score(features)) == (0, pytest.approx(0.3))

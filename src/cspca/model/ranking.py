@@ -14,7 +14,12 @@ USUAL_VOLUME_ML = 0.5
 
 @dataclass(frozen=True, kw_only=True)
 class CandidateFeatures:
-    """`peripheral_share` is the part of the candidate that lies in the peripheral zone; 0 if zones are unknown."""
+    """What is measured of a candidate.
+
+    Attributes:
+        lowest_adc: 0 if it cannot be measured, which counts as the usual value.
+        peripheral_share: The part of it that lies in the peripheral zone; 0 if zones are unknown.
+    """
 
     network_score: float
     lowest_adc: float
@@ -25,7 +30,7 @@ class CandidateFeatures:
         """What `Ranking.weights` multiply."""
         return (
             score_feature(self.network_score),
-            (self.lowest_adc - USUAL_ADC) / ADC_SPREAD,
+            (self.lowest_adc - USUAL_ADC) / ADC_SPREAD if self.lowest_adc else 0.0,
             self.peripheral_share,
             math.log(self.volume_ml / USUAL_VOLUME_ML),
         )

@@ -4,8 +4,9 @@ All regions are on a working grid, whose z, y and x run to the head, to the back
 """
 
 import numpy as np
+from scipy import ndimage
 
-from cspca.imaging.geometry import Box, Geometry, Region
+from cspca.imaging.geometry import Box, Floats, Geometry, Mask, Region
 from cspca.imaging.scans import Scan
 from cspca.imaging.sectors import Level, Sector, Side, Zone
 from cspca.imaging.working import WorkingExam
@@ -13,6 +14,10 @@ from cspca.imaging.working import WorkingExam
 MIDLINE_MM = 3.0
 """A lesion whose centre is this near the middle of the gland is on neither side."""
 DARKEST_SHARE = 0.25
+BLANKED_ADC = 200
+"""Scanners zero the ADC of fat and gas, and a voxel that is no higher than this lies mostly there."""
+BLANKED_RIM_MM = 2.0
+"""A usual pixel of a diffusion scan."""
 # The sectors' borders, where the gland's section runs from -1 to 1 both from side to side and from front to back.
 MEDIAL = 0.45
 STROMA_WIDTH, STROMA_DEPTH = 0.3, -0.65
@@ -70,10 +75,19 @@ def sector_of(lesion: Region, gland: Region, zone: Zone) -> Sector:
 
 
 def mean_adc(lesion: Region, exam: WorkingExam, *, darkest_share: float = 1.0) -> float:
-    """The mean ADC of a lesion, or of a share of it. Voxels that the scanner blanked are left out."""
-    adc = lesion.box.cut(exam.channels[Scan.ADC.channel])[lesion.mask].astype(np.float64)
-    measured = np.sort(adc[adc > 0])
+    """The mean ADC of a lesion, or of a share of it. It is 0 if none of the lesion can be measured."""
+    pixel_mm = exam.grid.spacing[0]
+    rim = round(BLANKED_RIM_MM / pixel_mm)
+    box = lesion.box.grown((0, rim, rim))
+    adc = box.cut(exam.channels[Scan.ADC.channel]).astype(np.float32)
+    measured = np.sort(adc[lesion.within(box) & measurable(adc, pixel_mm=pixel_mm)]).astype(np.float64)
     return float(measured[: max(1, round(darkest_share * measured.size))].mean()) if measured.size else 0.0
+
+
+def measurable(adc: Floats, *, pixel_mm: float) -> Mask:
+    """Where ADC slices (..., y, x) are clear of what the scanner blanked, whose zeros resampling smears."""
+    width = 2 * round(BLANKED_RIM_MM / pixel_mm) + 1
+    return np.asarray(ndimage.minimum_filter(adc, width, axes=(-2, -1)) > BLANKED_ADC)
 
 
 def dimensions_mm(gland: Region, grid: Geometry) -> tuple[float, ...]:

@@ -18,6 +18,7 @@ from cspca.imaging.components import components
 from cspca.imaging.geometry import Floats
 from cspca.imaging.resampling import resample
 from cspca.model.calibration import density_feature
+from cspca.pipeline.measurements import BLANKED_ADC
 from cspca.readers.tables.table import read_table
 from cspca.readers.volumes.images import read_volume
 from cspca.system.storage import write_json
@@ -28,8 +29,6 @@ from cspca_training.simulation.priors import PRIORS_FILE, Contrast, DensityModel
 
 GLAND_T2 = 220
 """The patches have no gland mask. This is the gland's median raw T2 in seven negative exams of the same scanners."""
-MASKED_ADC = 200
-"""The scanner zeroes the ADC of fat and gas, and pixels below this lie partly there."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,14 +95,15 @@ def _patches(folder: Path, *, without: set[str | None]) -> Iterator[_Patch]:
     crops = np.load(folder / "patches.npz")
     for row in read_table(folder / "index.csv", keys=["key"]):
         adc = _middle(crops[f"{row.text('key')}_adc"])
-        if row.text("prostatex_id") in without or row.text("zone") not in ("PZ", "TZ", "AS") or adc.max() <= MASKED_ADC:
+        is_in_gland = row.text("zone") in ("PZ", "TZ", "AS")
+        if row.text("prostatex_id") in without or not is_in_gland or adc.max() <= BLANKED_ADC:
             continue
         t2 = ndimage.gaussian_filter(crops[f"{row.text('key')}_t2w"].astype(float), 1.5)
         core = float(np.percentile(_middle(t2), 25))
         yield _Patch(
             peripheral=row.text("zone") == "PZ",
             significant=row.text("significant") == "1",
-            adc=float(np.percentile(adc[adc > MASKED_ADC], 10)) / 1000,
+            adc=float(np.percentile(adc[adc > BLANKED_ADC], 10)) / 1000,
             t2=core / GLAND_T2,
             t2_over_surroundings=core / float(np.percentile(t2, 75)),
         )
