@@ -16,6 +16,7 @@ from cspca.imaging.scans import Scan
 from cspca.phantom import phantom
 from cspca.pipeline.anatomy import anatomy_doubts
 from cspca.pipeline.grid import to_working_grid
+from cspca.pipeline.neighbourhood import Neighbourhood
 from cspca.readers.scans import read_exam
 from readers.images import mapped, moved
 
@@ -69,6 +70,14 @@ TRUE_EXAMS = {
 def test_true_exams_raise_no_doubt(real_glands, form):
     doubts = [list(anatomy_doubts(gland, with_scans(exam, TRUE_EXAMS[form]))) for gland, exam in real_glands]
     assert doubts == [[]] * len(real_glands)
+
+
+def test_a_gland_that_is_the_t2s_negative_is_doubted_however_well_the_rest_agrees(one_fold, monkeypatch):
+    monkeypatch.setattr(Neighbourhood, "tissue_correlation", lambda self: 1.0)
+    exam = to_working_grid(phantom().exam)
+    inverted = with_scans(exam, lambda t2w, adc, hbv: (t2w, 3000 * np.exp(-adc / 1250), hbv))
+    (doubt,) = anatomy_doubts(one_fold.find(exam).gland, inverted)
+    assert "exponential map" in doubt.reason
 
 
 def test_most_adc_maps_of_other_patients_are_doubted(real_glands):

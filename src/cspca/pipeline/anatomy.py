@@ -30,6 +30,8 @@ LEAST_EDGE_AGREEMENT, LEAST_TEXTURE = 0.16, 0.25
 """T2 and ADC show one anatomy if they reach either. Their edges agree by 0.23 to 0.37."""
 LEAST_CONTRAST_AGREEMENT = 0.2
 """The tissue and texture correlations of T2 and ADC, added up: 0.77 or more, and 0.06 or less for a high-b scan."""
+INVERTED_TEXTURE = -0.3
+"""Below this the gland is the T2's negative, whatever else agrees: an exponential map has bright fat, as a T2 does."""
 OPPOSITE_TEXTURE = -0.1
 """Cell-rich tissue is dark on ADC and bright at a high b-value, so their textures mostly correlate below this."""
 BRIGHTEST_FLUID = 3.2
@@ -80,7 +82,8 @@ def _other_anatomy(around: Neighbourhood) -> Doubt | None:
 
 def _wrong_contrast(around: Neighbourhood) -> Doubt | None:
     """Whether water is bright on both T2 and ADC. If the ADC shows a bladder, it is the T2 that is at fault."""
-    if around.tissue_correlation() + around.texture_correlation(Scan.T2W, Scan.ADC) >= LEAST_CONTRAST_AGREEMENT:
+    texture = around.texture_correlation(Scan.T2W, Scan.ADC)
+    if around.tissue_correlation() + texture >= LEAST_CONTRAST_AGREEMENT and texture > INVERTED_TEXTURE:
         return None
     if around.volume_ml(around.fluid.sum()) >= BLADDER_ML and around.fluid_level(Scan.T2W) < DARK_URINE:
         return Doubt(Scan.T2W, "shows urine as dark, as a T1 scan does: give the axial T2.")
