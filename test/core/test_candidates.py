@@ -60,6 +60,20 @@ def test_nothing_near_the_gland_is_no_candidate(lesion):
     assert peak_candidates(probabilities(lesion), GLAND, LIMITS) == []
 
 
+@pytest.mark.parametrize("height", [0.4, 0.5])
+def test_a_lesion_whose_outline_would_run_into_a_stronger_one_gets_a_closer_outline(height):
+    lesion = probabilities(blob((6, 20, 20), 0.9) + blob((6, 35, 20), height))
+    strong, weak = peak_candidates(lesion, GLAND, CandidateLimits(close_outline_factor=1.5))
+    assert (weak.score, *weak.region.centroid) == pytest.approx((height, 6, 35, 20), rel=0.07)
+    assert not weak.region.within(strong.region.box)[strong.region.mask].any()
+    assert len(peak_candidates(lesion, GLAND, LIMITS)) == 1
+
+
+def test_a_ripple_on_a_lesions_flank_is_no_candidate():
+    lesion = probabilities(blob((6, 30, 24), 0.9, 5) + blob((6, 41, 24), 0.22, 2.5))
+    assert len(peak_candidates(lesion, GLAND, CandidateLimits(close_outline_factor=1.5))) == 1
+
+
 def test_disagreement_is_the_spread_of_the_folds():
     (candidate,) = peak_candidates(probabilities(blob((6, 30, 30), 0.8), blob((6, 30, 30), 0.4)), GLAND, LIMITS)
     assert candidate.disagreement == pytest.approx(0.2)

@@ -3,9 +3,10 @@
 from enum import StrEnum
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 Probability = Annotated[float, Meta(gt=0, le=1)]
+Factor = Annotated[float, Meta(gt=1, le=100)]
 Size = Annotated[float, Meta(ge=0, le=1e5)]
 
 
@@ -24,6 +25,8 @@ class CandidateLimits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         lowest_peak: For the top candidate, which ranks the exam however faint it is.
         lowest_further_peak: For the others.
         outline_factor: A candidate's outline is where the probability falls to its peak over this.
+        close_outline_factor: Takes that one's place where the outline would run into a higher peak. If it is left
+            out, such a peak is no candidate.
         gland_reach_mm: Lesion probability farther than this from the gland is ignored.
     """
 
@@ -32,5 +35,6 @@ class CandidateLimits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     most: Annotated[int, Meta(ge=1, le=20)] = 5
     lowest_peak: Probability = 0.02
     lowest_further_peak: Probability = 0.2
-    outline_factor: Annotated[float, Meta(gt=1, le=100)] = 2.5
+    outline_factor: Factor = 2.5
+    close_outline_factor: Factor | UnsetType = UNSET
     gland_reach_mm: Annotated[float, Meta(ge=0, le=50)] = 6.0

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from cspca.imaging.components import TOUCHING, components
-from cspca.imaging.geometry import Box, Region
+from cspca.imaging.geometry import Box, Mask, Region
 from cspca.imaging.working import SPACING, Tissue
 from cspca.model.extraction import CandidateLimits
 
@@ -72,11 +72,18 @@ def _peak_regions(lesion: NDArray[np.float32], limits: CandidateLimits, *, voxel
         peak = float(maxima[highest])
         if peak < (limits.lowest_further_peak if regions else limits.lowest_peak) or len(regions) == limits.most:
             break
-        blobs, _ = ndimage.label(heights >= peak / limits.outline_factor, TOUCHING)
-        blob = blobs == blobs[highest]
+        blob = _blob(heights, highest, limits.outline_factor)
+        if limits.close_outline_factor and heights[blob].max() > peak:
+            blob = _blob(heights, highest, limits.close_outline_factor)
         maxima[highest] = 0
         if np.count_nonzero(blob) * voxel_mm3 >= limits.smallest_blob_mm3:
             maxima[blob] = 0
             if heights[blob].max() == peak:
                 regions.append(Region.of(blob, tight.start))
     return regions
+
+
+def _blob(heights: NDArray[np.float32], peak: tuple[np.intp, ...], factor: float) -> Mask:
+    """The voxels that are joined to a peak, and no lower than its height over `factor`."""
+    blobs, _ = ndimage.label(heights >= float(heights[peak]) / factor, TOUCHING)
+    return np.asarray(blobs == blobs[peak])

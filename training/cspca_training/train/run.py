@@ -29,7 +29,7 @@ from cspca_training.recipe import Recipe, recipe_from_format_1
 FORMAT_VERSION = 2
 RECORD_NAME = "run.json"
 
-PREDICTION_FIELDS = ("recipe.view.search", "recipe.view.flip_averaging")
+PREDICTION_FIELDS = ("recipe.view.search", "recipe.view.flip_averaging", "recipe.candidates")
 """Fitting does not depend on these, so they may change while a run is under way."""
 
 Record = TypeVar("Record")
