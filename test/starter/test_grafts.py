@@ -3,15 +3,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import torch
 from scipy import ndimage
 
 from cspca.imaging.geometry import Geometry
 from cspca.imaging.working import SPACING, WorkingExam
 from cspca_training.starter.finding_grafts import GLAND_T2, graft_finding
+from cspca_training.starter.finding_slices import finding_slice, finding_slices
 from cspca_training.starter.hosts import Host
 from cspca_training.starter.patients import EXAM_FOLDS, patient_folds
 from cspca_training.starter.published import FindingPatch, WidePatch, read_finding_patches, read_rows, read_wide_patches
 from cspca_training.starter.slice_grafts import QUANTILES, graft_slice
+from cspca_training.starter.start import mean_weight
 
 
 def disc(width, radius, centre=(0, 0)):
@@ -73,6 +76,49 @@ def test_a_finding_goes_into_its_zone_whatever_its_class(host, zone):
     z, y, x = benign.outline.centroid.round().astype(int)
     assert benign.exam.channels[:, z, y, x].tolist() == [220, 750, 0]
     assert (host.gland[z, y, x], host.peripheral_zone[z, y, x]) == (True, zone == "PZ")
+
+
+def half_dark_finding(*, significant):
+    """20 mm wide. The front of its outline is blanked, the right of it is dark, and the left is not."""
+    adc = np.full((10, 10), 1300.0)
+    adc[:, :5], adc[:3] = 700, 0
+    return FindingPatch(key="k", patient="p", zone="TZ", significant=significant, t2w=np.full((40, 40), 110), adc=adc)
+
+
+def test_a_significant_finding_is_labelled_where_its_adc_is_low_and_not_blanked(host):
+    benign, significant = (
+        finding_slice(half_dark_finding(significant=one), host, np.random.default_rng(0)) for one in (False, True)
+    )
+    np.testing.assert_array_equal(benign.scans, significant.scans)
+    assert not benign.lesion.any()
+    adc = significant.scans[1][significant.lesion]
+    assert (adc.min(), np.median(adc)) == pytest.approx((700, 700))
+    assert len(adc) >= 30
+
+
+def test_a_findings_high_b_rises_where_its_adc_falls_and_fades_where_that_is_blanked(host):
+    graft = finding_slice(half_dark_finding(significant=True), host, np.random.default_rng(0))
+    _, adc, hbv = graft.scans
+    usual = np.median(hbv[graft.gland])
+    assert np.median(hbv[graft.lesion]) / usual == pytest.approx(0.5**0.4 * np.exp(1.4 * (1.4 - 0.7)), rel=0.05)
+    assert hbv[adc == 0].max() == 0
+
+
+def test_hosts_of_any_brightness_give_slices_on_one_scale(host):
+    brighter = replace(host, exam=replace(host.exam, channels=host.exam.channels * np.reshape([4, 1, 4], (3, 1, 1, 1))))
+    patch = half_dark_finding(significant=True)
+    first, second = (finding_slices(patch, [[one]])[0] for one in (host, brighter))
+    np.testing.assert_allclose(first.scans, second.scans, rtol=0.01)
+
+
+def test_a_host_with_no_room_in_the_findings_zone_is_passed_over(host):
+    all_peripheral = replace(host, peripheral_zone=host.gland)
+    slices = finding_slices(half_dark_finding(significant=True), [[all_peripheral, host]] * 8)
+    assert [one.host for one in slices] == [host] * 8
+
+
+def test_the_mean_of_two_versions_keeps_an_output_that_only_the_later_one_has():
+    assert mean_weight(torch.tensor([1.0, 2.0]), torch.tensor([3.0, 6.0, 5.0])).tolist() == [2, 4, 5]
 
 
 def test_a_patient_has_one_fold_as_an_exam_a_slice_and_a_finding(shared):

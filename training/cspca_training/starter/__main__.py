@@ -2,14 +2,11 @@
 
 DATA holds exams/, exams.csv, picai_labels/, wide_patches/ and finding_patches/. The data set and the run go to WORK,
 from which an interrupted call resumes. The files in MODEL are replaced. Call it at the top of a git checkout, whose
-history holds the earlier weights. It takes a little over an hour of one CPU core.
+history holds the earlier weights. It takes about 50 minutes of one CPU core.
 """
 
-import io
 import logging
-import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -19,6 +16,7 @@ from cspca_training.dataset import INDEX_NAME
 from cspca_training.preparation.preparing import prepare
 from cspca_training.starter.patients import open_exams
 from cspca_training.starter.scoring import with_scoring
+from cspca_training.starter.start import write_start
 from cspca_training.starter.training_set import write_training_set
 from cspca_training.train.finishing.description import describe_model
 from cspca_training.train.job import Job
@@ -26,18 +24,16 @@ from cspca_training.train.model_folder import write_model
 from cspca_training.train.training import train
 
 RECIPE = Path(__file__).with_name("starter.toml")
-EARLIER_COMMIT = "ca82c62"
-"""Its weights/ were trained from scratch on the 11 exams, by `make weights` at that commit."""
 
 
 def make_starter(data: Path, work: Path, model: Path) -> None:
     dataset, run = work / "data", work / "run"
-    earlier = _earlier_weights(work / "earlier")
+    start = write_start(work)
     if not (dataset / INDEX_NAME).exists():
         prepare(data / "exams", work / "exams", fine=False)
         write_training_set(data, open_exams(work / "exams"), dataset)
-    train(dataset, run, RECIPE, init=earlier, fit_only=True)
-    write_starter(Job.of(dataset, run, RECIPE, init=earlier, name="starter"), model)
+    train(dataset, run, RECIPE, init=start, fit_only=True)
+    write_starter(Job.of(dataset, run, RECIPE, init=start, name="starter"), model)
 
 
 def write_starter(job: Job, model: Path) -> None:
@@ -45,13 +41,6 @@ def write_starter(job: Job, model: Path) -> None:
     steps = {fold: job.folder(fold).read_fit().snapshots[-1] for fold in job.dataset.folds}
     manifest = with_scoring(job, _without_recipe(describe_model(job, steps)))
     write_model(model, manifest, {fold: job.folder(fold).snapshot(step) for fold, step in steps.items()})
-
-
-def _earlier_weights(folder: Path) -> Path:
-    command = ["git", "archive", "--format=zip", f"{EARLIER_COMMIT}:weights"]
-    archive = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-    zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
-    return folder
 
 
 def _without_recipe(manifest: Manifest) -> Manifest:

@@ -1,4 +1,4 @@
-"""Exams for measuring, each a negative exam with one real finding grafted into it. No network trains on these."""
+"""Negative exams, each with one real finding grafted into it, for measuring the fold that held both patients out."""
 
 import zlib
 from collections.abc import Iterator
@@ -8,19 +8,18 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from cspca.imaging.geometry import Mask, Region
+from cspca.imaging.geometry import Floats, Mask, Region
 from cspca.imaging.scans import Scan
 from cspca.imaging.working import WorkingExam
 from cspca.prediction import Prediction
 from cspca_training.dataset import Dataset
+from cspca_training.simulation.fitting_priors import GLAND_T2
 from cspca_training.starter.hosts import EXAM_WIDTH_MM, Host, hosts_by_fold, mixed, sampled
 from cspca_training.starter.patients import patient_folds
 from cspca_training.starter.published import FindingPatch, read_finding_patches
 
 T2_PIXEL_MM = 0.5
 CROP_BY_OUTLINE = 1.4
-GLAND_T2 = 220
-"""The gland's median raw T2 on the patches' scanners."""
 WIDE_SLICE_SHARE = 0.7
 """Findings go into slices with at least this share of the gland's largest section."""
 STROMA_DEPTH_SHARE, STROMA_HALF_WIDTH_MM = 0.25, 8
@@ -28,11 +27,18 @@ STROMA_DEPTH_SHARE, STROMA_HALF_WIDTH_MM = 0.25, 8
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class GraftedFinding:
-    """`fold` holds out both the finding's patient and the host's. `outline` is where the graft is unmixed."""
+    """A finding in an exam.
+
+    Attributes:
+        fold: Holds out both the finding's patient and the host's.
+        weight: (y, x), the finding's share of each pixel in its slices.
+        outline: Where that share is 1.
+    """
 
     patch: FindingPatch
     fold: int
     exam: WorkingExam
+    weight: Floats
     outline: Region
 
     def score(self, prediction: Prediction) -> float:
@@ -54,7 +60,7 @@ def grafted_findings(data: Path, dataset: Dataset) -> Iterator[GraftedFinding]:
 
 def graft_finding(patch: FindingPatch, host: Host, random: np.random.Generator) -> GraftedFinding:
     """The T2 and ADC crops over three slices of the finding's zone, with a soft round edge, and no high-b scan."""
-    z, *centre = random.choice(np.argwhere(_sites(host, patch.zone)))
+    z, *centre = random.choice(np.argwhere(sites(host, patch.zone)))
     offsets = np.indices(host.gland.shape[1:], dtype=np.float64) - np.reshape(centre, (2, 1, 1))
     width_mm = len(patch.t2w) * T2_PIXEL_MM
     radius = np.hypot(*offsets) / (width_mm / 2)
@@ -71,11 +77,12 @@ def graft_finding(patch: FindingPatch, host: Host, random: np.random.Generator) 
         patch=patch,
         fold=host.case.fold,
         exam=replace(host.exam, channels=channels),
+        weight=weight,
         outline=Region.of(np.stack([weight == 1] * 3), (z - 1, 0, 0)),
     )
 
 
-def _sites(host: Host, zone: str) -> Mask:
+def sites(host: Host, zone: str) -> Mask:
     """Where the middle of a finding of this zone may lie. One of no zone in the gland goes in the peripheral zone."""
     areas = host.gland.sum(axis=(1, 2), keepdims=True)
     inner = ndimage.binary_erosion(host.gland, np.ones((1, 5, 5))) & (areas >= WIDE_SLICE_SHARE * areas.max())

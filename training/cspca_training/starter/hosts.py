@@ -38,9 +38,24 @@ class Host:
         )
 
 
-def hosts_by_fold(dataset: Dataset, *, width_mm: int) -> dict[int, list[Host]]:
-    """A patch goes into an exam of its own fold, so that one network holds out both patients."""
-    negatives = [case for case in dataset.cases if not case.positive and not case.simulated]
+@dataclass(frozen=True, kw_only=True, eq=False)
+class GraftedSlice:
+    """`scans` is (3, y, x) and the masks are (y, x), as wide as the host, whose slice `z` it stands in for."""
+
+    host: Host
+    z: int
+    scans: Floats
+    lesion: Mask
+    gland: Mask
+    peripheral_zone: Mask
+
+
+def hosts_by_fold(dataset: Dataset, *, width_mm: int, simulated: bool = False) -> dict[int, list[Host]]:
+    """A patch goes into an exam of its own fold, so that one network holds out both patients.
+
+    The hosts are the real negative exams, or else the `simulated` ones.
+    """
+    negatives = [case for case in dataset.cases if not case.positive and case.simulated == simulated]
     return {
         fold: [Host.of(dataset, case, width_mm=width_mm) for case in negatives if case.fold == fold]
         for fold in dataset.folds

@@ -10,6 +10,7 @@ from cspca.imaging.working import WorkingExam
 from cspca.model.manifest import Manifest
 from cspca_training.dataset import Case, Dataset
 from cspca_training.starter.hosts import EXAM_WIDTH_MM
+from cspca_training.starter.training_set import FINDING_PREFIX
 from cspca_training.train.calibration import ScoredExam, fit_calibration
 from cspca_training.train.finishing.validation import detector_of
 from cspca_training.train.job import Job
@@ -21,12 +22,17 @@ SLICES = "simulated exams made from held-out real slices"
 
 
 def with_scoring(job: Job, manifest: Manifest) -> Manifest:
-    """The manifest with a threshold and a calibration. No graft counts towards the calibration."""
+    """The manifest with a threshold and a calibration.
+
+    Only real exams calibrate. The wide patches set the threshold, since their high-b scans and masks are real.
+    """
     exams: list[ScoredExam] = []
     slices: list[ScoredExam] = []
     for fold in job.dataset.folds:
         detector = detector_of(job, manifest, [fold])
         for case in job.held_out_cases(fold):
+            if case.name.startswith(FINDING_PREFIX):
+                continue
             exam = _stacked(job.dataset, case) if case.simulated else job.dataset.exam(case)
             prediction = detector.predict_working(exam)
             if prediction.findings.is_determined:

@@ -15,7 +15,7 @@ from scipy import ndimage, signal
 
 from cspca.imaging.geometry import Floats, Mask
 from cspca.imaging.scans import Scan
-from cspca_training.starter.hosts import Host, mixed, sampled
+from cspca_training.starter.hosts import GraftedSlice, Host, mixed, sampled
 from cspca_training.starter.published import WidePatch
 
 PATCH_MM, PATCH_EDGE_MM = 64, 4
@@ -28,18 +28,6 @@ T2_BY_ADC_POWER = 0.8
 """Within the gland, T2 signal is taken to follow ADC to this power."""
 MOST_MASK_SHIFT_MM = 3
 QUANTILES = 1 - np.geomspace(1, 1e-3, 200)
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class GraftedSlice:
-    """`scans` is (3, y, x) and the masks are (y, x), as wide as the host, whose slice `z` it stands in for."""
-
-    host: Host
-    z: int
-    scans: Floats
-    lesion: Mask
-    gland: Mask
-    peripheral_zone: Mask
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
