@@ -6,6 +6,7 @@ import pytest
 
 from cspca import Detector
 from cspca.model.manifest import read_manifest
+from cspca.model.ranking import Ranking
 from cspca.phantom import phantom
 from cspca.writers.result import read_result
 from cspca_training.train import job as jobs
@@ -105,6 +106,14 @@ def test_simulated_exams_calibrate_no_probability_and_their_threshold_says_so(to
     found = scored_by_hand(job, detector, [0.9, 0.8, 0.2, 0.1])
     manifest = scoring.with_scoring(job, describe_model(job, {0: 2}), found, for_ensemble=True)
     assert (given, manifest.threshold.evidence.cases) == ([], "simulated held-out exams")
+
+
+@pytest.mark.parametrize("are_enough", [False, True])
+def test_the_initial_ranking_stays_only_where_none_can_be_tested(monkeypatch, are_enough):
+    monkeypatch.setattr(scoring, "are_enough", lambda _: are_enough)
+    monkeypatch.setattr(scoring, "fit_ranking", lambda _: None)
+    initial = SimpleNamespace(manifest=SimpleNamespace(ranking=Ranking(intercept=0, weights=(1, -1, 0, 0))))
+    assert scoring._ranking(SimpleNamespace(initial=initial), []) == (None if are_enough else initial.manifest.ranking)
 
 
 def test_held_back_exams_train_no_fold_and_calibrate_the_ensemble(hashed, run, monkeypatch):

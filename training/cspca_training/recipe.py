@@ -58,7 +58,7 @@ class Recipe(Section, frozen=True, kw_only=True):
         scribble_reach_mm: How far from its scribble it may reach, even if that is farther from the gland.
         patch_mm: What a gland-framed sample shows, as (x, y, z). In 2D it is one slice thick.
         augment: Vary the anatomy and the scanner, as `augmentation` says.
-        rerank: Fit a second stage that ranks the candidates, out of fold.
+        rerank: Fit a second stage that ranks the candidates, out of fold, and keep it if it helps.
         calibrate: Fit the likelihood out of fold, with PSA density and age. Otherwise it is the top lesion's score.
         held_back_share: The share of patients that no fold trains on, to calibrate the likelihood for the ensemble.
             None is held back if that gives fewer than 30 exams.

@@ -10,7 +10,7 @@ from cspca.model.ranking import Ranking
 from cspca_training.train.calibration import EnsembleTrend, ScoredExam, fit_calibration, fit_trend
 from cspca_training.train.finishing.validation import CaseFindings, detector_of, find_in
 from cspca_training.train.job import LEAST_HELD_BACK, Job
-from cspca_training.train.ranking import fit_ranking, label_candidates
+from cspca_training.train.ranking import are_enough, fit_ranking, label_candidates
 from cspca_training.train.threshold import fit_threshold
 
 
@@ -41,9 +41,11 @@ def _ranking(job: Job, found: Sequence[CaseFindings]) -> Ranking | None:
         candidate
         for one in found
         if one.case.annotation.is_complete
-        for candidate in label_candidates(one.findings, job.dataset.labels(one.case).lesion)
+        for candidate in label_candidates(one.findings, job.dataset.labels(one.case).lesion, patient=one.case.patient)
     ]
-    return fit_ranking(candidates) or (job.initial.manifest.ranking if job.initial else None)
+    if are_enough(candidates):
+        return fit_ranking(candidates)
+    return job.initial.manifest.ranking if job.initial else None
 
 
 def _scored_exam(found: CaseFindings, manifest: Manifest) -> ScoredExam:
