@@ -4,6 +4,9 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+FINEST_DIFFUSION_MM = 0.8
+"""A scan with coarser pixels than this looks like a diffusion scan, and not like a T2."""
+
 
 class Scan(StrEnum):
     T2W = "t2w"

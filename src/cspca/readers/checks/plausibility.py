@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from cspca.imaging.geometry import Floats, Geometry, Mask
 from cspca.imaging.resampling import resample
+from cspca.imaging.scans import FINEST_DIFFUSION_MM
 from cspca.imaging.working import slice_axis, working_grid
 from cspca.pipeline.edges import edge_agreement, edge_field
 from cspca.readers.checks.contrast import is_low_b
@@ -30,7 +31,6 @@ ADC_LEVELS = (750.0, 4200.0)
 HIGHEST_FLOOR_ADC = 750.0
 """Fat and bone have next to no ADC, so the lowest hundredth of a true map is near 0."""
 COARSEST_T2_MM = 1.5
-FINEST_DIFFUSION_MM = 0.8
 SHORTEST_T2_MM = 45.0
 """Across its slices. PI-CAI's shortest spans 51 mm."""
 LEAST_SIGNAL_SHARE = 0.02

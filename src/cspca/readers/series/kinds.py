@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from enum import Enum
 from math import inf
 
+from cspca.imaging.scans import FINEST_DIFFUSION_MM
 from cspca.readers.checks.plausibility import is_axial, plane_name
 from cspca.readers.series import descriptions
 from cspca.readers.series.acquisition import Content
-from cspca.readers.series.stacks import FINEST_DIFFUSION_MM, Stack
+from cspca.readers.series.stacks import Stack
 
 FEWEST_SLICES = 8
 THICKEST_T2_MM = 5.5

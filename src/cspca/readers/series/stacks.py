@@ -7,6 +7,7 @@ import numpy as np
 
 from cspca.errors import InputError
 from cspca.imaging.geometry import Floats, Geometry
+from cspca.imaging.scans import FINEST_DIFFUSION_MM
 from cspca.readers.series.acquisition import Acquisition, Content, Frame
 from cspca.readers.volumes.images import check_size, is_sheared, shear_reason
 
@@ -17,7 +18,6 @@ MOST_DRIFT_MM = 0.5
 """How far a slice may lie to the side of the first."""
 MOST_FILLED = 2
 """How many slices may be missing, no two of them neighbours."""
-FINEST_DIFFUSION_MM = 0.8
 PARALLEL = np.cos(np.radians(10))
 
 
