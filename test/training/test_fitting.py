@@ -61,6 +61,8 @@ def fit_until_killed(toy, folder, recipe, monkeypatch):
 def test_a_run_is_not_resumed_as_something_else(hashed, run, tmp_path):
     with pytest.raises(CspcaError, match=r"another recipe\.schedule\.steps"):
         train(hashed.folder, run, tiny_recipe(schedule__steps=3))
+    with pytest.raises(CspcaError, match=r"another recipe\.candidates\.most"):
+        train(hashed.folder, run, tiny_recipe(candidates__most=1))
     with pytest.raises(CspcaError, match="another data"):
         train(write_toy_dataset(tmp_path / "other", count=2).folder, run, tiny_recipe())
     with pytest.raises(CspcaError, match="another initial model"):

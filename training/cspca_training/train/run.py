@@ -29,7 +29,7 @@ from cspca_training.recipe import Recipe, recipe_from_format_1
 FORMAT_VERSION = 2
 RECORD_NAME = "run.json"
 
-PREDICTION_FIELDS = ("recipe.view.search", "recipe.view.flip_averaging", "recipe.candidates")
+PREDICTION_FIELDS = ("recipe.view.search", "recipe.view.flip_averaging")
 """Fitting does not depend on these, so they may change while a run is under way."""
 
 Record = TypeVar("Record")
@@ -170,7 +170,8 @@ def open_run(run: Path, wanted: RunRecord) -> None:
 
 
 def _differences(found: object, wanted: object, name: str) -> list[str]:
-    if name in PREDICTION_FIELDS:
+    """The names of the fields that differ. One that the run left unset, as an earlier release does, is not compared."""
+    if name in PREDICTION_FIELDS or found is msgspec.UNSET:
         return []
     if isinstance(found, Struct) and isinstance(wanted, Struct):
         return [
