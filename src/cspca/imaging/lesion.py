@@ -22,7 +22,7 @@ class Lesion:
         score: From 0 to 1; its value in the detection map.
         suspicious: Whether the score reaches the threshold. Without a threshold, every candidate is suspicious.
         disagreement: The standard deviation of the networks' score over the folds.
-        mean_adc: In 10⁻⁶ mm²/s.
+        mean_adc: In 10⁻⁶ mm²/s. This and `lowest_adc` are 0 if it lies where the scanner blanked the map.
         lowest_adc: The mean ADC of its darkest quarter, where a reader would measure it.
         zone: None if the model does not know the zones. Then `sector` is None too.
         region: Its voxels, on `geometry`.
