@@ -11,9 +11,11 @@ from unittest.mock import MagicMock
 import pytest
 import safetensors.torch
 import torch
+from msgspec.structs import replace
 from torch import nn
 
 from cspca import CspcaError
+from cspca.model.extraction import CandidateLimits
 from cspca_training.dataset import Annotation
 from cspca_training.recipe import RECIPE_NAMES, load_recipe
 from cspca_training.sampling.bank import Bank
@@ -71,6 +73,13 @@ def test_a_run_is_not_resumed_as_something_else(hashed, run, tmp_path):
         train(hashed.folder, tmp_path, tiny_recipe())
     with pytest.raises(CspcaError, match="no fold 4"):
         train(hashed.folder, tmp_path / "new", tiny_recipe(), folds=[4])
+
+
+def test_a_run_resumes_with_a_setting_that_its_release_lacked(toy, tmp_path):
+    recipe = tiny_recipe()
+    assert recipe.candidates.close_outline_factor
+    snapshot = fit(toy, tmp_path, replace(recipe, candidates=CandidateLimits()))
+    assert fit(toy, tmp_path, recipe) == snapshot
 
 
 @pytest.mark.parametrize("name", ["default", "paper-2d-cb"])
